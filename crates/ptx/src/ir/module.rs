@@ -1,0 +1,228 @@
+//! Modules, functions and variables.
+
+use super::{Body, Name, Operand, Space, Type};
+use std::collections::{BTreeSet, HashMap};
+
+/// One PTX file. Debug sections are dropped when it is parsed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// `.version`, major and minor.
+    pub version: (u32, u32),
+    /// `.target`, such as `sm_90`, and its options other than `debug`.
+    pub target: Vec<Name>,
+    /// Whether the text was compiled with `-G`, and so not optimised.
+    pub debug_build: bool,
+    /// `.pragma` and `.alias` lines, as written.
+    pub directives: Vec<String>,
+    /// The variables outside any function.
+    pub variables: Vec<Variable>,
+    /// Kernels, device functions and external declarations, each once.
+    pub functions: Vec<Function>,
+}
+
+/// Who can see a function or a variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Linkage {
+    /// No directive.
+    #[default]
+    Internal,
+    /// `.visible`
+    Visible,
+    /// `.extern`
+    Extern,
+    /// `.weak`
+    Weak,
+    /// `.common`
+    Common,
+}
+
+/// A variable or a parameter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variable {
+    /// Unique in its function, and among the module's names.
+    pub name: Name,
+    /// Who can see it.
+    pub linkage: Linkage,
+    /// Where it lives.
+    pub space: Space,
+    /// `.align`, if given.
+    pub align: Option<u32>,
+    /// The type of an element.
+    pub ty: Type,
+    /// 1, or the width of `.v2` or `.v4`.
+    pub vector: u32,
+    /// The array's dimensions. `None` is `[]`, as in dynamic shared memory.
+    pub dimensions: Vec<Option<u64>>,
+    /// `.attribute(.managed)` or `.ptr .global .align 1`, as written; or empty.
+    pub attributes: String,
+    /// The initial value. Elements past its end are zero.
+    pub initialiser: Option<Initialiser>,
+}
+
+/// The initial value of a variable.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Initialiser {
+    /// A literal, or a symbol's address in its own state space.
+    Value(Operand),
+    /// `generic(name)+offset`
+    Generic(Name, i64),
+    /// `0xff00(value)`: one byte of an address.
+    Masked(u64, Box<Initialiser>),
+    /// `{a, b}`
+    List(Vec<Initialiser>),
+}
+
+impl Initialiser {
+    fn symbols<'a>(&'a self, names: &mut Vec<&'a Name>) {
+        match self {
+            Initialiser::Value(value) => names.extend(value.symbol()),
+            Initialiser::Generic(name, _) => names.push(name),
+            Initialiser::Masked(_, value) => value.symbols(names),
+            Initialiser::List(values) => values.iter().for_each(|value| value.symbols(names)),
+        }
+    }
+}
+
+impl Variable {
+    /// A scalar with no linkage, attributes or initial value.
+    pub fn scalar(name: impl Into<Name>, space: Space, ty: Type) -> Variable {
+        Variable {
+            name: name.into(),
+            linkage: Linkage::Internal,
+            space,
+            align: None,
+            ty,
+            vector: 1,
+            dimensions: Vec::new(),
+            attributes: String::new(),
+            initialiser: None,
+        }
+    }
+
+    /// The size in bytes; 0 for an array declared with `[]`.
+    pub fn bytes(&self) -> u64 {
+        let element = u64::from(self.ty.bytes() * self.vector);
+        self.dimensions.iter().fold(element, |bytes, length| bytes.saturating_mul(length.unwrap_or(0)))
+    }
+
+    /// The declared or natural alignment in bytes.
+    pub fn alignment(&self) -> u32 {
+        self.align.unwrap_or(self.ty.bytes() * self.vector)
+    }
+}
+
+/// `.entry` or `.func`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FunctionKind {
+    /// Launched from the host.
+    Kernel,
+    /// Called on the device.
+    Device,
+}
+
+/// A directive between a function's parameters and its body, such as `.maxntid 256, 1, 1`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Directive {
+    /// Without its dot.
+    pub name: Name,
+    /// Its numbers.
+    pub values: Vec<u64>,
+}
+
+/// A kernel or a device function. Parameters declared `.reg` become `.param` when PTX is parsed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// As in the PTX, so usually mangled.
+    pub name: Name,
+    /// Who can see it.
+    pub linkage: Linkage,
+    /// Kernel or device function.
+    pub kind: FunctionKind,
+    /// A device function's results.
+    pub results: Vec<Variable>,
+    /// The parameters, in order.
+    pub params: Vec<Variable>,
+    /// Launch bounds and the like.
+    pub directives: Vec<Directive>,
+    /// `None` for an external function such as `vprintf`.
+    pub body: Option<Body>,
+}
+
+impl Function {
+    /// The numbers of the directive with this name.
+    pub fn directive(&self, name: &str) -> Option<&[u64]> {
+        self.directives.iter().find(|directive| directive.name == name).map(|directive| directive.values.as_slice())
+    }
+}
+
+/// A C++ name as in the source, with its parameter types; any other name unchanged.
+pub fn demangle(name: &str) -> String {
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
+}
+
+impl Module {
+    /// The function with this name in the PTX.
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+
+    /// As [`Self::function`], for editing.
+    pub fn function_mut(&mut self, name: &str) -> Option<&mut Function> {
+        self.functions.iter_mut().find(|function| function.name == name)
+    }
+
+    /// The module's variable with this name.
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| variable.name == name)
+    }
+
+    /// The functions that the host can launch.
+    pub fn kernels(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter().filter(|function| function.kind == FunctionKind::Kernel && function.body.is_some())
+    }
+
+    /// The number in the target's name: 90 for `sm_90a`.
+    pub fn architecture(&self) -> u32 {
+        let digits = self.target.iter().find_map(|target| target.rsplit_once('_')).map_or("", |(_, digits)| digits);
+        digits.trim_end_matches(char::is_alphabetic).parse().unwrap_or(0)
+    }
+
+    /// `wanted`, or `wanted` with a number, whichever no function or variable of the module has.
+    pub fn unused_name(&self, wanted: &str) -> Name {
+        let numbered = (2..).map(|number| format!("{wanted}_{number}"));
+        let free = |name: &String| self.function(name).is_none() && self.variable(name).is_none();
+        std::iter::once(wanted.to_owned()).chain(numbered).find(free).unwrap_or_default().into()
+    }
+
+    /// The functions and module variables that `roots` use, directly or not, with `roots` themselves.
+    pub fn reachable<'a>(&self, roots: impl IntoIterator<Item = &'a str>) -> BTreeSet<Name> {
+        let mut references: HashMap<&str, Vec<&Name>> = HashMap::new();
+        for function in &self.functions {
+            let insts = function.body.iter().flat_map(Body::insts);
+            references.insert(&function.name, insts.flat_map(|inst| inst.symbols()).collect());
+        }
+        for variable in &self.variables {
+            let names = references.entry(&variable.name).or_default();
+            variable.initialiser.iter().for_each(|initialiser| initialiser.symbols(names));
+        }
+        let mut found = BTreeSet::new();
+        let mut pending: Vec<Name> = roots.into_iter().map(Name::from).collect();
+        while let Some(name) = pending.pop() {
+            if let Some(names) = references.remove(name.as_str()) {
+                pending.extend(names.into_iter().cloned());
+                found.insert(name);
+            }
+        }
+        found
+    }
+
+    /// Drops the functions and variables that `roots` do not use.
+    pub fn retain_reachable<'a>(&mut self, roots: impl IntoIterator<Item = &'a str>) {
+        let aliased = self.directives.iter().flat_map(|line| line.split([' ', '\t', ',', ';']));
+        let roots: Vec<Name> = roots.into_iter().map(Name::from).chain(aliased.map(Name::from)).collect();
+        let used = self.reachable(roots.iter().map(Name::as_str));
+        self.functions.retain(|function| used.contains(&function.name));
+        self.variables.retain(|variable| used.contains(&variable.name));
+    }
+}

@@ -1,0 +1,88 @@
+//! Settling which multiplies and adds are fused.
+//!
+//! ptxas may fuse a `mul` and an `add` that carry no rounding modifier, and whether it does depends on the code
+//! around them. Left open, a rewrite would change results, and the model would disagree with the GPU.
+
+use crate::analysis::{Def, Flow, Point};
+use crate::ir::{Body, Inst, Module, Operand, Type};
+
+/// Fuses each product that is used once, by an add or subtract in its own block, into `fma.rn`, and marks all other
+/// floating-point adds, subtracts and multiplies `.rn`. Gives the number of pairs fused.
+pub fn settle_contraction(module: &mut Module) -> usize {
+    let mut fused = 0;
+    for body in module.functions.iter_mut().filter_map(|function| function.body.as_mut()) {
+        if body.insts().any(is_open) {
+            fused += fuse(body);
+            body.insts_mut().filter(|inst| is_open(inst)).for_each(|inst| inst.modifiers.insert(0, "rn".into()));
+        }
+    }
+    fused
+}
+
+fn is_open(inst: &Inst) -> bool {
+    matches!(inst.opcode.as_str(), "add" | "sub" | "mul")
+        && inst.operands.len() == 3
+        && inst.ty().is_some_and(Type::is_float)
+        && !["rn", "rz", "rm", "rp"].iter().any(|rounding| inst.has(rounding))
+}
+
+fn fuse(body: &mut Body) -> usize {
+    let pairs = pairs(&Flow::new(body));
+    let mut edits: Vec<(Point, Vec<Inst>)> = Vec::new();
+    for &(product, sum, at) in &pairs {
+        let (mul, add) = (body[product.block].insts[product.index].clone(), body[sum.block].insts[sum.index].clone());
+        let ty = add.ty().unwrap_or(Type::F32);
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        let between = &body[sum.block].insts[product.index..sum.index];
+        let overwritten: Vec<_> = between.iter().flat_map(Inst::defs).collect();
+        let mut through = |into: &mut Vec<Inst>, mnemonic: String, source: Operand| {
+            let reg = Operand::Reg(body.new_reg(ty));
+            into.push(Inst::new(&mnemonic, vec![reg.clone(), source], add.origin.clone()));
+            reg
+        };
+        let [mut a, b] = [1, 2].map(|at| match mul.operands[at].clone() {
+            Operand::Reg(reg) if overwritten.contains(&reg) => through(&mut before, format!("mov.{ty}"), reg.into()),
+            factor => factor,
+        });
+        let mut c = add.operands[3 - at].clone();
+        if add.opcode == "sub" {
+            let negated = if at == 1 { &mut c } else { &mut a };
+            *negated = through(&mut after, format!("neg.{ty}"), negated.clone());
+        }
+        let mut fma = Inst { opcode: "fma".into(), operands: vec![add.operands[0].clone(), a, b, c], ..add };
+        fma.modifiers.insert(0, "rn".into());
+        after.push(fma);
+        edits.extend([(product, before), (sum, after)]);
+    }
+    // From the end, so that the positions still to come stay valid.
+    edits.sort_by_key(|(point, _)| std::cmp::Reverse(*point));
+    for (point, insts) in edits {
+        body[point.block].insts.splice(point.index..=point.index, insts);
+    }
+    pairs.len()
+}
+
+/// Each product, its sum, and which operand of the sum it is.
+fn pairs(flow: &Flow) -> Vec<(Point, Point, usize)> {
+    let mut readers = vec![0u32; flow.ssa.len()];
+    for (point, _) in flow.insts() {
+        flow.ssa.uses(point).iter().for_each(|value| readers[value.index()] += 1);
+    }
+    for value in flow.ssa.values() {
+        match flow.ssa.def(value) {
+            Def::Phi(_, incoming) => incoming.iter().for_each(|(_, value)| readers[value.index()] += 1),
+            Def::Inst(_, kept) => kept.iter().for_each(|value| readers[value.index()] += 1),
+            Def::Undefined => {}
+        }
+    }
+    let fusable = |inst: &Inst| is_open(inst) && matches!(inst.ty(), Some(Type::F32 | Type::F64));
+    let pair = |(sum, add): (Point, &Inst)| {
+        [1, 2].into_iter().find_map(|at| {
+            let value = flow.operand(sum, at).filter(|value| readers[value.index()] == 1)?;
+            let (product, mul) = flow.definition(value)?;
+            let alike = mul.ty() == add.ty() && mul.has("ftz") == add.has("ftz") && !mul.has("sat");
+            (mul.opcode == "mul" && fusable(mul) && alike && product.block == sum.block).then_some((product, sum, at))
+        })
+    };
+    flow.insts().filter(|(_, inst)| inst.opcode != "mul" && fusable(inst)).filter_map(pair).collect()
+}

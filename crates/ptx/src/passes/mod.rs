@@ -1,0 +1,28 @@
+//! Transformations that keep a kernel's meaning.
+
+mod contraction;
+mod inline;
+mod simplify;
+mod webs;
+
+pub use contraction::settle_contraction;
+pub use inline::inline_calls;
+pub use simplify::{simplify, unify_exits};
+pub use webs::split_webs;
+
+use crate::ir::Module;
+
+/// Puts a kernel in the form that strategies see.
+///
+/// - Calls are inlined, unless they recurse, are indirect, or would make the kernel huge.
+/// - Just one block returns, and it is empty. Nothing leads to the entry.
+/// - Every block is reachable, and none is a mere jump or could be joined to its predecessor.
+/// - A register holds one value, or the values that meet in its phis; most have a single definition.
+pub fn normalise(module: &mut Module, kernel: &str) {
+    inline_calls(module, kernel);
+    if let Some(body) = module.function_mut(kernel).and_then(|function| function.body.as_mut()) {
+        unify_exits(body);
+        simplify(body);
+        split_webs(body);
+    }
+}
