@@ -8,6 +8,7 @@ mod device;
 mod expr;
 mod losses;
 mod machine;
+mod npy;
 mod plan;
 mod profile;
 mod registry;
