@@ -49,7 +49,8 @@ impl fmt::Display for Number {
 /// A size or a scalar argument, such as `ceil(n / 256)`.
 ///
 /// It has `+ - * / % ^` (`**` too), `<<`, `>>`, and the functions `ceil`, `floor`, `round`, `abs`, `sqrt`, `log2`,
-/// `min` and `max`. In a step it can name `sms`, the machine's SM count, and `buffer[3]`, a 32-bit word on the
+/// `min` and `max`. `within(x, least, most)` is `x`, or an error if that is outside the range that a rewrite holds
+/// for. In a step it can name `sms`, the machine's SM count, and `buffer[3]`, a 32-bit word on the
 /// device; a launch's grid can also name `occupancy`, how many of its blocks fit on one SM.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
@@ -80,8 +81,17 @@ pub trait Names {
 
 /// Binary operators, loosest first.
 const OPERATORS: [&[&str]; 3] = [&["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
-const FUNCTIONS: [(&str, usize); 8] =
-    [("ceil", 1), ("floor", 1), ("round", 1), ("abs", 1), ("sqrt", 1), ("log2", 1), ("min", 2), ("max", 2)];
+const FUNCTIONS: [(&str, usize); 9] = [
+    ("ceil", 1),
+    ("floor", 1),
+    ("round", 1),
+    ("abs", 1),
+    ("sqrt", 1),
+    ("log2", 1),
+    ("min", 2),
+    ("max", 2),
+    ("within", 3),
+];
 
 impl Expr {
     /// The value.
@@ -92,6 +102,14 @@ impl Expr {
             Expr::Word(buffer, index) => names.word(buffer, *index).map(|word| Number::Int(word.into())),
             Expr::Apply(operator, operands) => {
                 let values = operands.iter().map(|operand| operand.evaluate(names)).collect::<Result<Vec<_>, _>>()?;
+                if let [value, least, most] = values[..] {
+                    let outside =
+                        || format!("`{}` is {value}, but this plan holds only from {least} to {most}", operands[0]);
+                    return (least.as_f64()..=most.as_f64())
+                        .contains(&value.as_f64())
+                        .then_some(value)
+                        .ok_or_else(outside);
+                }
                 apply(operator, values[0], values[values.len() - 1])
                     .ok_or_else(|| format!("`{self}` has no finite value"))
             }
@@ -129,6 +147,29 @@ impl Expr {
     /// `max(self, other)`
     pub fn max(self, other: impl Into<Expr>) -> Expr {
         Expr::Apply("max", vec![self, other.into()])
+    }
+
+    /// `floor(self / divisor)`
+    pub fn div_floor(self, divisor: impl Into<Expr>) -> Expr {
+        Expr::Apply("floor", vec![Expr::Apply("/", vec![self, divisor.into()])])
+    }
+
+    /// The same value, but an error outside the range.
+    pub fn within(self, least: u32, most: u32) -> Expr {
+        match self {
+            Expr::Number(number) if (f64::from(least)..=f64::from(most)).contains(&number.as_f64()) => self,
+            other => Expr::Apply("within", vec![other, least.into(), most.into()]),
+        }
+    }
+
+    /// Whether it can be evaluated before the plan runs: it names no device word, and not `occupancy`.
+    pub fn is_static(&self) -> bool {
+        match self {
+            Expr::Number(_) => true,
+            Expr::Name(name) => name != "occupancy",
+            Expr::Word(..) => false,
+            Expr::Apply(_, operands) => operands.iter().all(Expr::is_static),
+        }
     }
 
     /// How many blocks of a launch the whole machine holds at once.

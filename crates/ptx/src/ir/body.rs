@@ -2,6 +2,7 @@
 
 use super::{Guard, Inst, Name, Origin, Reg, Type, Variable};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
@@ -181,6 +182,42 @@ impl Body {
     /// The variable of this name that the body declares.
     pub fn variable(&self, name: &str) -> Option<&Variable> {
         self.variables.iter().find(|variable| variable.name == name)
+    }
+
+    /// Appends a copy of each block. Edges among them lead to the copies; other edges stay. Gives each one's copy.
+    pub fn copy_blocks(&mut self, blocks: impl IntoIterator<Item = BlockId>) -> BTreeMap<BlockId, BlockId> {
+        let copies: BTreeMap<_, _> =
+            blocks.into_iter().map(|block| (block, self.add_block(self[block].clone()))).collect();
+        for &copy in copies.values() {
+            self[copy].terminator.map_targets(|target| copies.get(&target).copied().unwrap_or(target));
+        }
+        copies
+    }
+
+    /// Appends another body's blocks, on registers of their own, with each `ret` a jump to `then`. Gives their entry,
+    /// and what became of each register. Variables are left to the caller.
+    pub fn append(&mut self, other: &Body, then: BlockId) -> (BlockId, impl Fn(Reg) -> Reg + use<>) {
+        let (first_reg, first_block) = (self.regs.len() as u32, self.blocks.len() as u32);
+        let renamed = move |reg: Reg| Reg(reg.0 + first_reg);
+        self.regs.extend(&other.regs);
+        for mut block in other.blocks.iter().cloned() {
+            block.map_regs(renamed);
+            block.terminator.map_targets(|target| BlockId(target.0 + first_block));
+            if block.terminator == Terminator::Return {
+                block.terminator = Terminator::Jump(then);
+            }
+            self.blocks.push(block);
+        }
+        (BlockId(first_block), renamed)
+    }
+
+    /// Moves a block's instructions from a position on, and its terminator, to a new block that it jumps to.
+    pub fn split(&mut self, block: BlockId, at: usize) -> BlockId {
+        let insts = self[block].insts.split_off(at);
+        let rest = Block { insts, ..Block::new(self[block].terminator.clone(), self[block].origin.clone()) };
+        let rest = self.add_block(rest);
+        self[block].terminator = Terminator::Jump(rest);
+        rest
     }
 
     /// Keeps just the blocks in `order`, renumbered to match. They must not lead to any other block.

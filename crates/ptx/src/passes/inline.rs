@@ -4,7 +4,7 @@
 //! other way than by loads and stores of matching fields gets them in local memory instead.
 
 use crate::ir::{
-    Address, Base, Block, BlockId, Body, Function, Inst, Module, Name, Operand, Reg, Space, Terminator, Type, Variable,
+    Address, Base, BlockId, Body, Function, Inst, Module, Name, Operand, Reg, Space, Terminator, Type, Variable,
 };
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -51,8 +51,8 @@ fn can_inline(module: &Module, callee: &Function) -> bool {
 /// Replaces one call by a copy of its callee, and gives the `.param` variables that joined the two.
 fn splice(body: &mut Body, block: BlockId, index: usize, callee: &Function) -> Vec<Name> {
     let mut inner = callee.body.clone().unwrap_or_default();
-    let mut rest = body[block].insts.split_off(index);
-    let inst = rest.remove(0);
+    let inst = body[block].insts.remove(index);
+    let after = body.split(block, index);
     let Some(call) = inst.call() else { return Vec::new() };
     let suffix = body.blocks.len();
     let mut renamed: HashMap<Name, Name> = HashMap::new();
@@ -88,30 +88,19 @@ fn splice(body: &mut Body, block: BlockId, index: usize, callee: &Function) -> V
         joined.push(name);
     }
 
-    let after = Block { insts: results.into_iter().chain(rest).collect(), nounroll: false, ..body[block].clone() };
-    let after = body.add_block(after);
-    let (first_reg, first_block) = (body.regs.len() as u32, body.blocks.len() as u32);
-    for mut copy in inner.blocks {
-        copy.map_regs(|reg| Reg(reg.0 + first_reg));
-        copy.terminator.map_targets(|target| BlockId(target.0 + first_block));
-        if copy.terminator == Terminator::Return {
-            copy.terminator = Terminator::Jump(after);
-        }
-        for operand in copy.insts.iter_mut().flat_map(|inst| &mut inst.operands) {
-            operand.for_each_leaf_mut(&mut |leaf| {
-                if let Some(name) = leaf.symbol_mut()
-                    && let Some(new) = renamed.get(name)
-                {
-                    *name = new.clone();
-                }
-            });
-        }
-        body.blocks.push(copy);
+    for operand in inner.insts_mut().flat_map(|inst| &mut inst.operands) {
+        operand.for_each_leaf_mut(&mut |leaf| {
+            if let Some(name) = leaf.symbol_mut()
+                && let Some(new) = renamed.get(name)
+            {
+                *name = new.clone();
+            }
+        });
     }
-    body.regs.extend(inner.regs);
+    body[after].insts.splice(..0, results);
+    let (entry, _) = body.append(&inner, after);
     body.variables.extend(inner.variables);
     body.prototypes.extend(inner.prototypes);
-    let entry = BlockId(first_block);
     body[block].terminator =
         inst.guard.map_or(Terminator::Jump(entry), |guard| Terminator::branch(guard, entry, after));
     body[block].origin = inst.origin;

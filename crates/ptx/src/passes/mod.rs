@@ -1,13 +1,17 @@
 //! Transformations that keep a kernel's meaning.
 
 mod contraction;
+mod dead_code;
+mod if_convert;
 mod inline;
 mod simplify;
 mod webs;
 
 pub use contraction::settle_contraction;
+pub use dead_code::remove_dead_code;
+pub use if_convert::Hammock;
 pub use inline::inline_calls;
-pub use simplify::{simplify, unify_exits};
+pub use simplify::{join_blocks, lay_out, simplify, unify_exits};
 pub use webs::split_webs;
 
 use crate::ir::Module;

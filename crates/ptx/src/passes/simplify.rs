@@ -1,6 +1,6 @@
 //! Tidying the control-flow graph.
 
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Dominators, Loops};
 use crate::ir::{Block, BlockId, Body, Terminator};
 
 /// Sends every `ret` and `exit` of a kernel to one empty block that returns, and gives that block.
@@ -16,6 +16,26 @@ pub fn unify_exits(body: &mut Body) -> BlockId {
 /// returns. The blocks that stay keep their order, and are renumbered.
 pub fn simplify(body: &mut Body) {
     skip_jumps(body);
+    join_blocks(body);
+    let cfg = Cfg::new(body);
+    body.reorder(&body.block_ids().filter(|&block| cfg.is_reachable(block)).collect::<Vec<_>>());
+}
+
+/// Orders the blocks so that each loop lies in one piece and, but for loops, every edge leads forward.
+pub fn lay_out(body: &mut Body) {
+    let cfg = Cfg::new(body);
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    // A depth-first walk puts last what it visits first, so it must try the ways out of a loop first.
+    let mut outermost_first = body.clone();
+    for block in &mut outermost_first.blocks {
+        block.terminator.targets_mut().sort_by_key(|&target| loops.around(target).count());
+    }
+    body.reorder(Cfg::new(&outermost_first).order());
+}
+
+/// Joins each block to the one that it jumps to, if nothing else leads there and it does not return. No block is
+/// renumbered.
+pub fn join_blocks(body: &mut Body) {
     let cfg = Cfg::new(body);
     for &block in cfg.order() {
         while let Terminator::Jump(next) = body[block].terminator
@@ -31,8 +51,6 @@ pub fn simplify(body: &mut Body) {
             (joined.terminator, joined.origin, joined.nounroll) = (terminator, origin, joined.nounroll || nounroll);
         }
     }
-    let cfg = Cfg::new(body);
-    body.reorder(&body.block_ids().filter(|&block| cfg.is_reachable(block)).collect::<Vec<_>>());
 }
 
 fn skip_jumps(body: &mut Body) {
