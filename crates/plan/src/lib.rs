@@ -6,6 +6,7 @@ mod array;
 mod backend;
 mod device;
 mod expr;
+mod folder;
 mod losses;
 mod machine;
 mod npy;
