@@ -36,6 +36,8 @@ pub struct Site {
 pub enum SiteKind {
     /// An `if`, or a whole tree of compares such as a `switch`.
     Branch {
+        /// The blocks that end in the tree's branches.
+        compares: Vec<BlockId>,
         /// The edges by which lanes leave the tree: the deciding block and its target.
         arms: Vec<(BlockId, BlockId)>,
         /// Where the arms meet again, if they do.
@@ -150,14 +152,15 @@ impl<'a> Attribution<'a> {
         .then_some(above)
     }
 
-    fn arms(&self, head: BlockId) -> Vec<(BlockId, BlockId)> {
-        let (mut arms, mut pending) = (Vec::new(), vec![head]);
+    fn tree(&self, head: BlockId) -> SiteKind {
+        let (mut compares, mut arms, mut pending) = (Vec::new(), Vec::new(), vec![head]);
         while let Some(from) = pending.pop() {
+            compares.push(from);
             for &to in self.cfg.successors(from) {
                 if self.compare_before(to).is_some() { pending.push(to) } else { arms.push((from, to)) }
             }
         }
-        arms
+        SiteKind::Branch { compares, arms, join: self.post.parent(head), within: self.header(head) }
     }
 
     /// The line of the branch through which most lanes leave a loop.
@@ -191,10 +194,7 @@ impl<'a> Attribution<'a> {
         let site = |((block, is_loop), [lost, work, issued]): (Key, [f64; 3])| {
             let (kind, origin) = match is_loop {
                 true => (SiteKind::Loop, self.loop_origin(block)),
-                false => {
-                    let (arms, join, within) = (self.arms(block), self.post.parent(block), self.header(block));
-                    (SiteKind::Branch { arms, join, within }, &self.body[block].origin)
-                }
+                false => (self.tree(block), &self.body[block].origin),
             };
             let efficiency = work / (self.width * issued).max(1.0);
             Site { function: self.function.clone(), block, kind, origin: origin.clone(), lost, efficiency }

@@ -220,6 +220,14 @@ impl Body {
         rest
     }
 
+    /// Moves a block's instructions, and all edges into it, to a new block that jumps to it. It must not be the entry.
+    pub fn split_front(&mut self, block: BlockId) -> BlockId {
+        let front = BlockId(self.blocks.len() as u32);
+        self.blocks.iter_mut().for_each(|other| other.terminator.retarget(block, front));
+        let (insts, nounroll) = (std::mem::take(&mut self[block].insts), std::mem::take(&mut self[block].nounroll));
+        self.add_block(Block { insts, nounroll, ..Block::new(Terminator::Jump(block), self[block].origin.clone()) })
+    }
+
     /// Keeps just the blocks in `order`, renumbered to match. They must not lead to any other block.
     pub fn reorder(&mut self, order: &[BlockId]) {
         let mut position = vec![BlockId(u32::MAX); self.blocks.len()];

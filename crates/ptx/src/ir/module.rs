@@ -188,6 +188,14 @@ impl Module {
         digits.trim_end_matches(char::is_alphabetic).parse().unwrap_or(0)
     }
 
+    /// Raises the PTX version and the target to at least these.
+    pub fn require(&mut self, version: (u32, u32), architecture: u32) {
+        self.version = self.version.max(version);
+        if self.architecture() < architecture {
+            self.target = vec![format!("sm_{architecture}").into()];
+        }
+    }
+
     /// `wanted`, or `wanted` with a number, whichever no function or variable of the module has.
     pub fn unused_name(&self, wanted: &str) -> Name {
         let numbered = (2..).map(|number| format!("{wanted}_{number}"));

@@ -14,19 +14,22 @@ pub use inline::inline_calls;
 pub use simplify::{join_blocks, lay_out, simplify, unify_exits};
 pub use webs::split_webs;
 
-use crate::ir::Module;
+use crate::ir::{BlockId, Module};
 
 /// Puts a kernel in the form that strategies see.
 ///
 /// - Calls are inlined, unless they recurse, are indirect, or would make the kernel huge.
-/// - Just one block returns, and it is empty. Nothing leads to the entry.
-/// - Every block is reachable, and none is a mere jump or could be joined to its predecessor.
+/// - Just one block returns, and it is empty. The entry is empty too, and nothing leads to it.
+/// - Every block is reachable, and no other is a mere jump or could be joined to its predecessor.
 /// - A register holds one value, or the values that meet in its phis; most have a single definition.
 pub fn normalise(module: &mut Module, kernel: &str) {
     inline_calls(module, kernel);
     if let Some(body) = module.function_mut(kernel).and_then(|function| function.body.as_mut()) {
         unify_exits(body);
         simplify(body);
+        let start = body.split(BlockId::ENTRY, 0);
+        let rest = body.block_ids().filter(|&block| block != BlockId::ENTRY && block != start);
+        body.reorder(&[BlockId::ENTRY, start].into_iter().chain(rest).collect::<Vec<_>>());
         split_webs(body);
     }
 }

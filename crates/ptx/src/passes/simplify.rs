@@ -16,7 +16,7 @@ pub fn unify_exits(body: &mut Body) -> BlockId {
 /// returns. The blocks that stay keep their order, and are renumbered.
 pub fn simplify(body: &mut Body) {
     skip_jumps(body);
-    join_blocks(body);
+    join_blocks(body, |_| true);
     let cfg = Cfg::new(body);
     body.reorder(&body.block_ids().filter(|&block| cfg.is_reachable(block)).collect::<Vec<_>>());
 }
@@ -33,11 +33,11 @@ pub fn lay_out(body: &mut Body) {
     body.reorder(Cfg::new(&outermost_first).order());
 }
 
-/// Joins each block to the one that it jumps to, if nothing else leads there and it does not return. No block is
-/// renumbered.
-pub fn join_blocks(body: &mut Body) {
+/// Joins each allowed block to the one that it jumps to, if nothing else leads there and it does not return. No
+/// block is renumbered.
+pub fn join_blocks(body: &mut Body, allowed: impl Fn(BlockId) -> bool) {
     let cfg = Cfg::new(body);
-    for &block in cfg.order() {
+    for &block in cfg.order().iter().filter(|&&block| allowed(block)) {
         while let Terminator::Jump(next) = body[block].terminator
             && cfg.predecessors(next).len() == 1
             && next != block
