@@ -1,0 +1,73 @@
+//! Packing the threads that take a heavy branch into whole warps, through shared memory. It is Fung and Aamodt's
+//! "Thread Block Compaction" (2011) in software, with queues as in Khorasani et al., "Efficient Warp Execution in
+//! Presence of Divergence with Collaborative Context Collection" (2015).
+//!
+//! Where threads are independent, a block takes a tile of many items and [`tiled`] finishes the queued ones at the
+//! end. Inside loops and between barriers, [`in_place`] runs just the arm for them and hands the results back.
+
+mod in_place;
+mod tiled;
+
+use crate::kit::ties::{Change, require_free};
+use crate::kit::{Kernel, Result, SITE};
+use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
+
+const SCOPE: Knob = Knob {
+    name: "scope",
+    values: Values::OneOf(&["tile", "block"]),
+    help: "Pack among a tile of many items, or among the threads of the user's block; by default a tile, where sound",
+};
+const TILE: Knob = Knob {
+    name: "tile",
+    values: Values::Range(32, 1 << 16),
+    help: "The most items for a block; by default, enough to fill it with threads that take the branch",
+};
+const THREADS: Knob =
+    Knob { name: "block", values: Values::Range(32, 1024), help: "Threads that work on a tile; by default 256" };
+
+pub struct Compact;
+
+impl Strategy for Compact {
+    fn name(&self) -> &str {
+        "compact"
+    }
+
+    fn summary(&self) -> &str {
+        "A block packs the threads that take a heavy branch into whole warps"
+    }
+
+    fn knobs(&self) -> &[Knob] {
+        &[SITE, SCOPE, TILE, THREADS]
+    }
+
+    fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
+        let (kernel, options) = (Kernel::with_one_item_a_thread(plan, context, self.name())?, context.options);
+        let site = kernel.sites(options)?.into_iter().find(|site| site.kind != SiteKind::Loop);
+        let site = site.ok_or(Failure::declined("no branch loses lanes"))?;
+        match (options.text(SCOPE.name), can_tile(&kernel, &site)) {
+            (Some("block"), _) | (None, Err(_)) => in_place::rewrite(kernel, &site),
+            (_, tiles) => tiles
+                .and_then(|()| tiled::rewrite(kernel, &site, options.number(TILE.name), options.number(THREADS.name))),
+        }
+    }
+
+    fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
+        let Ok(kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else { return Vec::new() };
+        let mut proposals = kernel.site_proposals(|site| site.kind != SiteKind::Loop);
+        let tiles = |best: &Options| kernel.sites(best).is_ok_and(|sites| can_tile(&kernel, &sites[0]).is_ok());
+        if let Some(best) = proposals.first().cloned().filter(tiles) {
+            proposals.extend([best.with(THREADS.name, 128), best.with(THREADS.name, 512), best.with(TILE.name, 1024)]);
+        }
+        proposals
+    }
+}
+
+fn can_tile(kernel: &Kernel, site: &Site) -> Result {
+    if matches!(site.kind, SiteKind::Branch { within: Some(_), .. }) {
+        return Err(Failure::declined_at(
+            &site.origin,
+            "a tile would pack only the first trip of the loop around this branch",
+        ));
+    }
+    require_free(kernel, kernel.body.block_ids(), Change::MoveInGrid)
+}

@@ -1,0 +1,146 @@
+//! Letting any thread stand in for any of the user's threads.
+//!
+//! The user's thread becomes an *item*: a number from which `%tid`, `%ctaid`, `%ntid`, `%nctaid` and `%laneid` are
+//! worked out wherever they are read. So that number is all the identity that a moved thread has to carry.
+
+use super::emit::{number_param, value};
+use super::{Kernel, Result};
+use reconverge_plan::{Expr, Failure, Launch};
+use reconverge_ptx::{Cursor, Inst, Name, Operand, Reg, Type};
+
+/// The most items in a launch. It leaves room for counters to overshoot.
+const MAX_ITEMS: u32 = 1 << 31;
+
+/// The number of threads in one of the user's launches.
+pub fn item_count(launch: &Launch) -> Expr {
+    let sizes = launch.grid.iter().chain(&launch.block).cloned();
+    sizes.reduce(|all, size| all * size).unwrap_or(1u32.into()).within(0, MAX_ITEMS)
+}
+
+/// Whether a special register is one that items stand in for.
+pub fn is_identity(special: &str) -> bool {
+    special == "%laneid" || ["%tid.", "%ntid.", "%ctaid.", "%nctaid."].iter().any(|stem| special.starts_with(stem))
+}
+
+/// Items numbered across the whole grid, block by block.
+pub struct Items {
+    /// Set this before the user's code runs.
+    pub item: Reg,
+    /// The parameter that holds the number of items.
+    pub count: Name,
+}
+
+/// Makes the user's code independent of the launch's shape. No block is added or renumbered.
+pub fn across_grid(kernel: &mut Kernel) -> Result<Items> {
+    let block = kernel.block_shape()?;
+    if kernel.launches().iter().flat_map(|launch| &launch.grid).any(|axis| axis.names().contains(&"occupancy")) {
+        return Err(Failure::declined("the grid depends on the kernel's occupancy, which the rewrite would change"));
+    }
+    let grid = [0, 1, 2].map(|axis| {
+        let flat = kernel.launches().iter().all(|launch| launch.grid[axis] == 1u32.into());
+        (!flat).then(|| kernel.number_param(&format!("grid{axis}"), move |launch| launch.grid[axis].clone()))
+    });
+    let item = kernel.body.new_reg(Type::B32);
+    Shape { item, block, grid: Some(grid), width: kernel.width }.substitute(kernel)?;
+    Ok(Items { item, count: kernel.number_param("items", item_count) })
+}
+
+/// Lets threads stand in for others of their own block. Gives the register for the item's number in the block.
+pub fn within_block(kernel: &mut Kernel) -> Result<Reg> {
+    let (block, item) = (kernel.block_shape()?, kernel.body.new_reg(Type::B32));
+    Shape { item, block, grid: None, width: kernel.width }.substitute(kernel)?;
+    Ok(item)
+}
+
+struct Shape {
+    item: Reg,
+    block: [u32; 3],
+    /// The parameter for each axis that may be longer than 1; `None` if items stay in their block.
+    grid: Option<[Option<Name>; 3]>,
+    width: u32,
+}
+
+impl Shape {
+    fn substitute(&self, kernel: &mut Kernel) -> Result {
+        let replaced = |name: &str| is_identity(name) && (self.grid.is_some() || !name.contains("ctaid"));
+        let mut cursor = kernel.cursor();
+        for block in cursor.body.block_ids() {
+            for mut inst in std::mem::take(&mut cursor.body[block].insts) {
+                let mut values = Vec::new();
+                for name in inst.specials().into_iter().filter(|name| replaced(name)) {
+                    values.push((name.clone(), self.compute(cursor.go_to(block), name)?));
+                }
+                for (name, mut reg) in values {
+                    // Old PTX reads the 32-bit indices with 16-bit instructions.
+                    if inst.opcode == "mov" && inst.ty().is_some_and(|ty| ty.bytes() == 2) {
+                        reg = super::emit::typed(&mut cursor, Type::B16, "cvt.u16.u32", reg)?;
+                    }
+                    replace(&mut inst, &name, reg);
+                }
+                cursor.go_to(block).push(inst);
+            }
+        }
+        Ok(())
+    }
+
+    fn compute(&self, cursor: &mut Cursor, special: &str) -> Result<Reg> {
+        let (stem, axis) = special.split_once('.').unwrap_or((special, "x"));
+        let axis =
+            "xyz".find(axis).ok_or_else(|| Failure::declined(format!("`{special}` is not an axis of the launch")))?;
+        let threads: u32 = self.block.iter().product();
+        let in_block = |cursor: &mut Cursor| {
+            if self.grid.is_some() { remainder(cursor, self.item, threads) } else { Ok(self.item) }
+        };
+        let grid = self.grid.clone().unwrap_or_default();
+        match (stem, &grid[axis]) {
+            ("%ntid", _) => value(cursor, "mov.u32", self.block[axis]),
+            ("%laneid", _) => in_block(cursor).and_then(|thread| remainder(cursor, thread, self.width)),
+            ("%tid", _) => {
+                let thread = in_block(cursor)?;
+                let row = quotient(cursor, thread, self.block[..axis].iter().product())?;
+                let outermost = self.block[axis + 1..].iter().all(|&size| size == 1);
+                if outermost { Ok(row) } else { remainder(cursor, row, self.block[axis]) }
+            }
+            ("%nctaid", None) => value(cursor, "mov.u32", 1),
+            ("%nctaid", Some(size)) => number_param(cursor, size),
+            (_, None) => value(cursor, "mov.u32", 0),
+            (_, Some(size)) => {
+                let mut index = quotient(cursor, self.item, threads)?;
+                for inner in grid[..axis].iter().flatten() {
+                    let inner = number_param(cursor, inner)?;
+                    index = value(cursor, "div.u32", format!("{index}, {inner}"))?;
+                }
+                if grid[axis + 1..].iter().all(Option::is_none) {
+                    return Ok(index);
+                }
+                let size = number_param(cursor, size)?;
+                value(cursor, "rem.u32", format!("{index}, {size}"))
+            }
+        }
+    }
+}
+
+fn quotient(cursor: &mut Cursor, of: Reg, by: u32) -> Result<Reg> {
+    match by {
+        1 => Ok(of),
+        _ if by.is_power_of_two() => value(cursor, "shr.u32", format!("{of}, {}", by.ilog2())),
+        _ => value(cursor, "div.u32", format!("{of}, {by}")),
+    }
+}
+
+fn remainder(cursor: &mut Cursor, of: Reg, by: u32) -> Result<Reg> {
+    match by.is_power_of_two() {
+        true => value(cursor, "and.b32", format!("{of}, {}", by - 1)),
+        false => value(cursor, "rem.u32", format!("{of}, {by}")),
+    }
+}
+
+fn replace(inst: &mut Inst, special: &Name, reg: Reg) {
+    for operand in &mut inst.operands {
+        operand.for_each_leaf_mut(&mut |leaf| {
+            if matches!(leaf, Operand::Special(name) if name == special) {
+                *leaf = reg.into();
+            }
+        });
+    }
+}

@@ -1,0 +1,345 @@
+//! A plan's kernel taken apart for editing, with its profile.
+
+use super::{Result, unstride};
+use reconverge_plan::{
+    Arg, BlockCounts, Context, Expr, Failure, Knob, Launch, Options, Plan, Profile, Site, SiteKind, Step, Values,
+    launches,
+};
+use reconverge_ptx::analysis::{Cfg, Dominators, Liveness};
+use reconverge_ptx::passes::{lay_out, remove_dead_code, simplify};
+use reconverge_ptx::{BlockId, Body, Cursor, Directive, Function, Name, Origin, Space, Terminator, Type, Variable};
+
+/// The knob with which a user picks the branch or loop.
+pub const SITE: Knob = Knob {
+    name: "site",
+    values: Values::Range(1, u32::MAX),
+    help: "The line of the branch or loop, as `profile` shows it; by default, the one with most to gain",
+};
+
+/// A site that loses less than this share of all lane slots is not worth proposing to `auto`.
+const WORTH_PROPOSING: f64 = 0.03;
+
+type ArgOf = Box<dyn Fn(&Launch) -> Arg>;
+
+/// The kernel being rewritten. Edit [`Self::body`], then call [`Self::finish`].
+pub struct Kernel {
+    /// The plan that it came from.
+    pub plan: Plan,
+    /// Its code, in normal form at first.
+    pub body: Body,
+    /// The profile of each block that the body had at first.
+    pub counts: Vec<BlockCounts>,
+    /// The user's branches and loops that lose lanes, the worst first.
+    pub sites: Vec<Site>,
+    /// Lanes in a warp.
+    pub width: u32,
+    /// The origin of what the strategy adds.
+    pub origin: Origin,
+    /// The kernel's name and parameters.
+    pub signature: Function,
+    /// Where the user's code starts. The entry is empty, for code that decides what a thread runs.
+    pub start: BlockId,
+    /// How many threads the profile covers.
+    pub threads: f64,
+    companions: Vec<Companion>,
+    extra_args: Vec<ArgOf>,
+}
+
+struct Companion {
+    name: Name,
+    directives: Vec<Directive>,
+    body: Body,
+}
+
+/// One way out of a branch site.
+#[derive(Clone, Debug)]
+pub struct Arm {
+    /// Its first block.
+    pub start: BlockId,
+    /// The blocks of the site that lead there.
+    pub from: Vec<BlockId>,
+    /// How many lanes went this way.
+    pub lanes: f64,
+    /// The warp instructions issued in the blocks that only this arm runs.
+    pub issued: f64,
+    /// The thread instructions run there.
+    pub work: f64,
+}
+
+impl Kernel {
+    /// Takes the plan's kernel apart. `profile` must be the plan's.
+    pub fn new(plan: Plan, profile: &Profile, strategy: &str) -> Result<Kernel> {
+        let missing = || Failure::declined("the kernel never runs");
+        let mut signature = plan.module.function(&plan.kernel).ok_or_else(missing)?.clone();
+        let body = signature.body.take().ok_or_else(missing)?;
+        let counts = profile.functions.get(&signature.name).ok_or_else(missing)?.clone();
+        if profile.warp_width > 32 {
+            return Err(Failure::declined("PTX's votes and shuffles span at most 32 lanes"));
+        }
+        let mut sites = plan.sites(profile);
+        sites.retain(|site| site.function == signature.name && !site.origin.is_overhead());
+        signature.name = plan.module.unused_name(&format!("{}_{}", signature.name, strategy.replace('-', "_")));
+        let (width, origin, threads) = (profile.warp_width, Origin::Strategy(strategy.into()), counts[0].lanes as f64);
+        let start = *body[BlockId::ENTRY].terminator.targets().first().ok_or_else(missing)?;
+        Ok(Kernel {
+            plan,
+            body,
+            counts,
+            sites,
+            width,
+            origin,
+            signature,
+            start,
+            threads,
+            companions: Vec::new(),
+            extra_args: Vec::new(),
+        })
+    }
+
+    /// As [`Self::new`], but first gives each trip of a grid-stride loop a thread of its own, where that is sound.
+    pub fn with_one_item_a_thread(plan: Plan, context: &Context, strategy: &str) -> Result<Kernel> {
+        match unstride::unstride(&plan) {
+            Some(flat) => {
+                let profile = context.bench.profile(&flat)?;
+                Kernel::new(flat, &profile, strategy)
+            }
+            None => Kernel::new(plan, context.profile, strategy),
+        }
+    }
+
+    /// The timed launches of the kernel.
+    pub fn launches(&self) -> Vec<&Launch> {
+        launches(&self.plan.steps).into_iter().filter(|launch| launch.kernel == self.plan.kernel).collect()
+    }
+
+    /// The shape of a block, which the rewrite may then rely on.
+    pub fn block_shape(&mut self) -> Result<[u32; 3]> {
+        let shape_of = |launch: &&Launch| {
+            let [x, y, z] =
+                launch.block.each_ref().map(|axis| axis.count(&mut &self.plan.params).ok().map(|size| size as u32));
+            Some([x?, y?, z?])
+        };
+        let shapes: Option<Vec<[u32; 3]>> = self.launches().iter().map(shape_of).collect();
+        let shape =
+            shapes.filter(|shapes| shapes.iter().all(|shape| *shape == shapes[0])).and_then(|mut shapes| shapes.pop());
+        let shape = shape.ok_or_else(|| Failure::declined("the kernel's launches have no single, fixed block size"))?;
+        self.plan.replace_launches(&self.plan.kernel.clone(), |mut launch| {
+            launch.block = std::array::from_fn(|axis| launch.block[axis].clone().within(shape[axis], shape[axis]));
+            vec![launch.into()]
+        });
+        Ok(shape)
+    }
+
+    /// The largest value of an expression over the launches, as a length for scratch buffers.
+    pub fn most(&self, of: impl Fn(&Launch) -> Expr) -> Result<Expr> {
+        let most = self.launches().into_iter().map(of).reduce(Expr::max).filter(Expr::is_static);
+        most.ok_or_else(|| {
+            Failure::declined("the grid's size is not known until the plan runs, so scratch cannot be sized")
+        })
+    }
+
+    /// The sites that the options allow, the worst first.
+    pub fn sites(&self, options: &Options) -> Result<Vec<Site>> {
+        let Some(wanted) = options.number(SITE.name) else { return Ok(self.sites.clone()) };
+        let sites: Vec<Site> = self.sites.iter().filter(|site| line(site) == wanted).cloned().collect();
+        if sites.is_empty() {
+            Err(Failure::declined(format!("no branch or loop on line {wanted} loses lanes")))
+        } else {
+            Ok(sites)
+        }
+    }
+
+    /// Options that name each of the few sites with most to gain among those for which `suits` holds.
+    pub fn site_proposals(&self, suits: impl Fn(&Site) -> bool) -> Vec<Options> {
+        let slots = self.issued(self.counted_blocks()) * f64::from(self.width);
+        let mut lines: Vec<u32> = Vec::new();
+        for site in self.sites.iter().filter(|site| site.lost >= WORTH_PROPOSING * slots && suits(site)) {
+            if !lines.contains(&line(site)) && lines.len() < 3 {
+                lines.push(line(site));
+            }
+        }
+        lines.into_iter().map(|line| Options::default().with(SITE.name, line)).collect()
+    }
+
+    /// The blocks that end in a branch of the user's and that the options allow, those that ran most first.
+    pub fn hot_branches(&self, options: &Options) -> Vec<BlockId> {
+        let allowed = |origin: &Origin| matches!(origin, Origin::Source { line, .. } if options.number(SITE.name).is_none_or(|wanted| wanted == *line));
+        let runs = |block: &BlockId| self.counts[block.index()].warps;
+        let branches = |block: &BlockId| {
+            matches!(self.body[*block].terminator, Terminator::Branch { .. }) && allowed(&self.body[*block].origin)
+        };
+        let mut blocks: Vec<BlockId> =
+            self.counted_blocks().filter(|block| runs(block) > 0 && branches(block)).collect();
+        blocks.sort_by_key(|block| std::cmp::Reverse(runs(block)));
+        blocks
+    }
+
+    /// The blocks that have counts.
+    pub fn counted_blocks(&self) -> impl Iterator<Item = BlockId> + use<> {
+        (0..self.counts.len() as u32).map(BlockId)
+    }
+
+    /// The warp instructions that some blocks issued.
+    pub fn issued(&self, blocks: impl IntoIterator<Item = BlockId>) -> f64 {
+        blocks.into_iter().filter_map(|block| self.counts.get(block.index())).map(BlockCounts::issued).sum()
+    }
+
+    /// The thread instructions that some blocks ran.
+    pub fn work(&self, blocks: impl IntoIterator<Item = BlockId>) -> f64 {
+        blocks.into_iter().filter_map(|block| self.counts.get(block.index())).map(BlockCounts::work).sum()
+    }
+
+    /// How many lanes ran a block.
+    pub fn lanes(&self, block: BlockId) -> f64 {
+        self.counts[block.index()].lanes as f64
+    }
+
+    /// How many lanes went along an edge.
+    pub fn edge_lanes(&self, (from, to): (BlockId, BlockId)) -> f64 {
+        let edges = self.body[from].terminator.targets().iter().zip(&self.counts[from.index()].edges);
+        edges.filter(|(target, _)| **target == to).map(|(_, &lanes)| lanes as f64).sum()
+    }
+
+    /// The arms of a branch site, those that issue most first; none for a loop.
+    pub fn arms(&self, site: &Site) -> Vec<Arm> {
+        let SiteKind::Branch { arms: edges, join, .. } = &site.kind else { return Vec::new() };
+        let cfg = Cfg::new(&self.body);
+        let dominators = Dominators::new(&cfg);
+        let mut arms: Vec<Arm> = Vec::new();
+        for &(from, start) in edges {
+            let at = arms.iter().position(|arm| arm.start == start).unwrap_or_else(|| {
+                let shared = |block| {
+                    Some(block) == *join || !dominators.dominates(start, block) || dominators.dominates(block, from)
+                };
+                let own = cfg.reach([start], shared);
+                let (issued, work) = (self.issued(own.iter().copied()), self.work(own));
+                arms.push(Arm { start, from: Vec::new(), lanes: 0.0, issued, work });
+                arms.len() - 1
+            });
+            arms[at].from.push(from);
+            arms[at].lanes += self.edge_lanes((from, start));
+        }
+        arms.sort_by(|a, b| b.issued.total_cmp(&a.issued));
+        arms
+    }
+
+    /// The one block that returns.
+    pub fn exit(&self) -> Result<BlockId> {
+        let exit = self.body.block_ids().find(|&block| self.body[block].terminator == Terminator::Return);
+        exit.ok_or_else(|| Failure::declined("the kernel never returns"))
+    }
+
+    /// The most 32-bit words that are live where any block starts: a guide to the registers that a thread needs.
+    pub fn live_words(&self) -> u32 {
+        let liveness = Liveness::new(&self.body, &Cfg::new(&self.body));
+        let words = |block| liveness.live_in(block).iter().map(|&reg| self.body.type_of(reg).bytes() / 4).sum();
+        self.body.block_ids().map(words).max().unwrap_or(0)
+    }
+
+    /// A cursor that writes in the strategy's name.
+    pub fn cursor(&mut self) -> Cursor<'_> {
+        Cursor::new(&mut self.body, self.origin.clone())
+    }
+
+    /// Adds a `u32` parameter, and gives its name.
+    pub fn number_param(&mut self, name: &str, value: impl Fn(&Launch) -> Expr + 'static) -> Name {
+        self.param(name, Type::U32, Box::new(move |launch| Arg::u32(value(launch))))
+    }
+
+    /// Adds a parameter that points to a buffer, and gives its name.
+    pub fn buffer_param(&mut self, buffer: &str) -> Name {
+        let arg = Arg::Buffer(buffer.into());
+        self.param("buffer", Type::U64, Box::new(move |_| arg.clone()))
+    }
+
+    fn param(&mut self, name: &str, ty: Type, arg: ArgOf) -> Name {
+        let name = Name::from(format!("{}_{name}_{}", self.signature.name, self.signature.params.len()));
+        self.signature.params.push(Variable::scalar(name.clone(), Space::Param, ty));
+        self.extra_args.push(arg);
+        name
+    }
+
+    /// Declares shared memory, and gives its name.
+    pub fn shared(&mut self, name: &str, bytes: u32) -> Name {
+        let name = Name::from(format!("{}_{name}", self.signature.name));
+        let bytes = vec![Some(bytes.into())];
+        self.body.variables.push(Variable {
+            align: Some(8),
+            dimensions: bytes,
+            ..Variable::scalar(name.clone(), Space::Shared, Type::B8)
+        });
+        name
+    }
+
+    /// The bytes of shared memory that the kernel can still declare.
+    pub fn spare_shared(&self) -> u32 {
+        let variables = self.body.variables.iter().chain(&self.plan.module.variables);
+        let fixed: u64 =
+            variables.filter(|it| it.space == Space::Shared).map(|it| it.bytes() + u64::from(it.alignment())).sum();
+        let dynamic =
+            self.launches().iter().map(|launch| launch.shared.count(&mut &self.plan.params).unwrap_or(0)).max();
+        (48 * 1024u64).saturating_sub(fixed + dynamic.unwrap_or(0)) as u32
+    }
+
+    /// Promises ptxas that blocks have this many threads, in place of the user's launch bounds.
+    pub fn bound_block(&mut self, threads: u32) {
+        let is_bound = |name: &str| matches!(name, "maxntid" | "reqntid" | "minnctapersm" | "maxnctapersm" | "maxnreg");
+        self.signature.directives.retain(|directive| !is_bound(&directive.name));
+        self.signature.directives.push(bound(threads));
+    }
+
+    /// Makes another kernel with the same parameters, for blocks of `threads`, by editing a copy of the body. Gives
+    /// its name.
+    pub fn companion(
+        &mut self,
+        suffix: &str,
+        threads: u32,
+        edit: impl FnOnce(&mut Kernel) -> Result,
+    ) -> Result<String> {
+        let own = self.body.clone();
+        edit(self)?;
+        let name = self.plan.module.unused_name(&format!("{}_{suffix}", self.signature.name));
+        let body = std::mem::replace(&mut self.body, own);
+        self.companions.push(Companion { name: name.clone(), directives: vec![bound(threads)], body });
+        Ok(name.into())
+    }
+
+    /// Puts the kernel back, launched as before.
+    pub fn finish_in_place(self) -> Plan {
+        self.finish(|launch| vec![launch.into()])
+    }
+
+    /// Puts the kernel back. `steps` replaces each launch, which it gets with the new name and arguments.
+    pub fn finish(self, steps: impl Fn(Launch) -> Vec<Step>) -> Plan {
+        let Kernel { mut plan, body, signature, companions, extra_args, .. } = self;
+        let old = std::mem::replace(&mut plan.kernel, signature.name.to_string());
+        plan.replace_launches(&old, |launch| {
+            let args = launch.args.iter().cloned().chain(extra_args.iter().map(|arg| arg(&launch))).collect();
+            steps(Launch { kernel: signature.name.to_string(), args, ..launch })
+        });
+        let own = Companion { name: signature.name.clone(), directives: signature.directives.clone(), body };
+        for Companion { name, directives, mut body } in companions.into_iter().chain([own]) {
+            simplify(&mut body);
+            remove_dead_code(&mut body);
+            simplify(&mut body);
+            lay_out(&mut body);
+            let used: std::collections::HashSet<Name> = body.insts().flat_map(|inst| inst.symbols()).cloned().collect();
+            body.variables.retain(|variable| used.contains(&variable.name));
+            plan.module.functions.push(Function { name, directives, body: Some(body), ..signature.clone() });
+        }
+        // Votes with a mask need these.
+        plan.module.require((6, 3), 70);
+        plan
+    }
+}
+
+fn bound(threads: u32) -> Directive {
+    Directive { name: "maxntid".into(), values: vec![threads.into(), 1, 1] }
+}
+
+fn line(site: &Site) -> u32 {
+    match site.origin {
+        Origin::Source { line, .. } => line,
+        Origin::Strategy(_) => 0,
+    }
+}

@@ -1,0 +1,108 @@
+//! Which memory an access may touch.
+
+use reconverge_plan::{Arg, Plan, launches};
+use reconverge_ptx::analysis::{Atom, Def, Flow, Point, Polynomial, Polynomials};
+use reconverge_ptx::{Body, Effect, Inst, Name, Space};
+use std::collections::{BTreeSet, HashSet};
+
+/// The buffers and variables that an access may touch; `None` if they are not known.
+pub type Targets = Option<BTreeSet<Name>>;
+
+/// Whether two accesses may touch the same memory.
+pub fn overlap(a: &Targets, b: &Targets) -> bool {
+    a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| !a.is_disjoint(b))
+}
+
+/// Whether an instruction may change memory that the kernel can read.
+pub fn writes(inst: &Inst) -> bool {
+    let prints = inst
+        .call()
+        .and_then(|call| call.callee.symbol())
+        .is_some_and(|name| name == "vprintf" || name == "__assertfail");
+    matches!(inst.effect(), Effect::Store | Effect::Atomic | Effect::Call | Effect::Unknown)
+        && inst.space() != Some(Space::Param)
+        && !prints
+}
+
+/// Whether an instruction may touch one of the body's local variables.
+pub fn may_touch_local(body: &Body, inst: &Inst) -> bool {
+    let generic = inst.space().is_none() && (inst.address().is_some() || inst.effect() == Effect::Call);
+    body.variables.iter().any(|variable| variable.space == Space::Local)
+        && (generic || (inst.space() == Some(Space::Local) && inst.address().is_some()))
+}
+
+/// Traces addresses back to the plan's buffers and the kernel's variables.
+pub struct Provenance<'a> {
+    /// The plan whose kernel is traced.
+    pub plan: &'a Plan,
+    /// Its body.
+    pub flow: &'a Flow<'a>,
+    /// Its values.
+    pub polynomials: &'a Polynomials<'a>,
+}
+
+impl Provenance<'_> {
+    /// What the instruction at a point may touch.
+    pub fn targets(&self, point: Point) -> Targets {
+        let mut found = BTreeSet::new();
+        let (mut pending, mut seen) = (vec![self.polynomials.address(point)?], HashSet::new());
+        while let Some(address) = pending.pop() {
+            let named: Vec<Name> = bases(&address).filter_map(|base| self.named(base)).flatten().collect();
+            if !named.is_empty() {
+                found.extend(named);
+                continue;
+            }
+            // Not a known base plus an offset, so it has to be a pointer that moves from one.
+            let [Atom::Value(pointer)] = bases(&address).collect::<Vec<_>>()[..] else { return None };
+            if !matches!(self.flow.ssa.def(*pointer), Def::Phi(..)) {
+                return None;
+            } else if seen.insert(*pointer) {
+                pending.extend(self.flow.ssa.inputs(*pointer).into_iter().map(|input| self.polynomials.of(input)));
+            }
+        }
+        Some(found)
+    }
+
+    /// The variable that an atom is the address of, or the buffers that the launches pass in it.
+    fn named(&self, atom: &Atom) -> Option<Vec<Name>> {
+        let buffer = |arg: &Arg| match arg {
+            Arg::Buffer(name) => Some(Name::from(self.plan.buffer(name)?.variable.as_ref().unwrap_or(name))),
+            _ => None,
+        };
+        match atom {
+            // Every `extern __shared__` array is the same memory.
+            Atom::Symbol(name)
+                if self
+                    .plan
+                    .module
+                    .variable(name)
+                    .or(self.flow.body.variable(name))
+                    .is_some_and(|it| it.bytes() == 0) =>
+            {
+                Some(vec![Name::default()])
+            }
+            Atom::Symbol(name) => Some(vec![name.clone()]),
+            _ => arguments(self.plan, atom)?.into_iter().map(buffer).collect(),
+        }
+    }
+}
+
+/// The atoms that are added in as they are, as a pointer is.
+fn bases(address: &Polynomial) -> impl Iterator<Item = &Atom> {
+    address
+        .terms()
+        .filter(|(product, coefficient)| product.len() == 1 && *coefficient == 1)
+        .map(|(product, _)| &product[0])
+}
+
+/// What each timed launch of the plan's kernel passes for a parameter, or for a field of one.
+pub fn arguments<'a>(plan: &'a Plan, atom: &Atom) -> Option<Vec<&'a Arg>> {
+    let Atom::Param(name, offset) = atom else { return None };
+    let position = plan.module.function(&plan.kernel)?.params.iter().position(|param| param.name == *name)?;
+    let field = |arg: &'a Arg| match arg {
+        Arg::Struct(fields) => fields.iter().find(|(at, _)| *at as i64 == *offset).map(|(_, field)| field),
+        whole => (*offset == 0).then_some(whole),
+    };
+    let own = launches(&plan.steps).into_iter().filter(|launch| launch.kernel == plan.kernel);
+    own.map(|launch| field(launch.args.get(position)?)).collect()
+}

@@ -1,0 +1,216 @@
+//! Suspending a thread where a block starts, and resuming it on any lane.
+//!
+//! A thread's state is its live registers, and its local arrays if they are in use. Registers that follow cheaply
+//! from the item's number and the parameters are computed again instead of stored. The rest go into a record of
+//! 32-bit words, [`WORD_STRIDE`] bytes apart, so that a warp's accesses to neighbouring records coalesce.
+
+use super::Result;
+use super::emit::{typed, value};
+use reconverge_plan::Failure;
+use reconverge_ptx::analysis::{Def, Flow, Value};
+use reconverge_ptx::{Base, BlockId, Cursor, Effect, Inst, Operand, Origin, Reg, Space, Type, Variable};
+use std::collections::{BTreeSet, HashMap};
+
+/// Records are interleaved in groups of 32.
+pub const WORD_STRIDE: u32 = 128;
+
+/// A register is stored if computing it again takes more instructions than this.
+const MAX_RECOMPUTED: usize = 16;
+
+/// Where one record is.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    /// Shared or global.
+    pub space: Space,
+    /// The address of its first word.
+    pub address: Reg,
+}
+
+impl Slot {
+    /// The record at an index of an array of records, which starts at the address in `base`.
+    pub fn at(cursor: &mut Cursor, space: Space, base: Reg, index: Reg, words: u32) -> Result<Slot> {
+        let (group, lane) =
+            (value(cursor, "shr.u32", format!("{index}, 5"))?, value(cursor, "and.b32", format!("{index}, 31"))?);
+        let (ty, mad) = if space == Space::Shared { (Type::B32, "mad.lo.u32") } else { (Type::B64, "mad.wide.u32") };
+        let start = typed(cursor, ty, mad, format!("{group}, {}, {base}", words * WORD_STRIDE))?;
+        Ok(Slot { space, address: typed(cursor, ty, mad, format!("{lane}, 4, {start}"))? })
+    }
+}
+
+/// What has to travel with a thread.
+#[derive(Clone, Default)]
+pub struct State {
+    stored: Vec<(Reg, Type)>,
+    /// Instructions in order, each with the value that it defines and the values that it reads.
+    recomputed: Vec<(Inst, Value, Vec<Value>)>,
+    /// The live registers that those instructions give.
+    results: Vec<(Reg, Value)>,
+    item: Option<(Reg, Value)>,
+    locals: Vec<Variable>,
+}
+
+impl State {
+    /// Just these registers, all stored.
+    pub fn of_registers(flow: &Flow, regs: impl IntoIterator<Item = Reg>) -> State {
+        State { stored: regs.into_iter().map(|reg| (reg, flow.body.type_of(reg))).collect(), ..State::default() }
+    }
+
+    /// The registers live at a block for which `wanted` holds. `item` must have no definition in the body yet.
+    pub fn at(flow: &Flow, block: BlockId, item: Reg, wanted: impl Fn(Reg) -> bool) -> State {
+        let is_item = |value: Value| flow.ssa.reg(value) == item;
+        let (mut state, mut steps, mut regs) = (State::default(), BTreeSet::new(), BTreeSet::new());
+        for &live in flow.ssa.on_entry(block).iter().filter(|&&value| wanted(flow.ssa.reg(value))) {
+            match recipe(flow, live, item).filter(|_| !is_item(live)) {
+                Some(recipe) => {
+                    state.results.push((flow.ssa.reg(live), live));
+                    steps.extend(recipe);
+                }
+                None if is_item(live) || *flow.ssa.def(live) != Def::Undefined => drop(regs.insert(flow.ssa.reg(live))),
+                None => {}
+            }
+        }
+        // Values are numbered down the dominator tree, so each comes after those that it reads.
+        for step in steps {
+            match flow.definition(step) {
+                Some((point, inst)) => state.recomputed.push((inst.clone(), step, flow.ssa.uses(point).to_vec())),
+                None => state.item = Some((item, step)),
+            }
+        }
+        regs.extend(state.item.map(|(reg, _)| reg));
+        State { stored: State::of_registers(flow, regs).stored, ..state }
+    }
+
+    /// The same state with the body's local variables too.
+    pub fn with_locals(self, flow: &Flow) -> State {
+        State { locals: flow.body.variables.iter().filter(|it| it.space == Space::Local).cloned().collect(), ..self }
+    }
+
+    /// Whether a stored register may have been computed from the address of a local variable.
+    pub fn may_hold_local_address(&self, flow: &Flow, block: BlockId) -> bool {
+        let is_stored = |&value: &Value| self.stored.iter().any(|(reg, _)| *reg == flow.ssa.reg(value));
+        let (mut pending, mut seen) =
+            (Vec::from_iter(flow.ssa.on_entry(block).iter().copied().filter(is_stored)), BTreeSet::new());
+        while let Some(value) = pending.pop() {
+            pending.extend(flow.ssa.inputs(value).into_iter().filter(|&input| seen.insert(input)));
+            if let Def::Inst(point, _) = flow.ssa.def(value)
+                && flow
+                    .inst(*point)
+                    .symbols()
+                    .iter()
+                    .any(|name| flow.body.variable(name).is_some_and(|it| it.space == Space::Local))
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The same state, restored into and saved from other registers.
+    pub fn renamed(&self, rename: impl Fn(Reg) -> Reg) -> State {
+        State {
+            stored: self.stored.iter().map(|&(reg, ty)| (rename(reg), ty)).collect(),
+            results: self.results.iter().map(|&(reg, value)| (rename(reg), value)).collect(),
+            item: self.item.map(|(reg, value)| (rename(reg), value)),
+            ..self.clone()
+        }
+    }
+
+    /// The size of its record.
+    pub fn words(&self) -> u32 {
+        let locals =
+            self.locals.iter().map(|local| local.bytes().div_ceil(local_piece(local).into()).min(1 << 20) as u32);
+        self.stored.iter().map(|(_, ty)| ty.bytes().div_ceil(4)).chain(locals).sum()
+    }
+
+    /// Writes the record.
+    pub fn save(&self, cursor: &mut Cursor, slot: Slot) -> Result {
+        self.transfer(cursor, slot, true)
+    }
+
+    /// Reads the record and computes the rest again.
+    pub fn restore(&self, cursor: &mut Cursor, slot: Slot) -> Result {
+        self.transfer(cursor, slot, false)?;
+        let mut regs: HashMap<Value, Reg> = self.item.iter().map(|&(reg, value)| (value, reg)).collect();
+        for (inst, result, sources) in &self.recomputed {
+            let (mut inst, mut sources) = (Inst { origin: cursor.origin.clone(), ..inst.clone() }, sources.iter());
+            inst.map_uses(|reg| sources.next().and_then(|source| regs.get(source)).copied().unwrap_or(reg));
+            inst.map_defs(|reg| *regs.entry(*result).or_insert(cursor.reg(cursor.body.type_of(reg))));
+            cursor.push(inst);
+        }
+        for (reg, result) in &self.results {
+            cursor.emit(format!("mov.{} {reg}, {};", cursor.body.type_of(*reg).untyped(), regs[result]))?;
+        }
+        Ok(())
+    }
+
+    fn transfer(&self, cursor: &mut Cursor, Slot { space, address }: Slot, saving: bool) -> Result {
+        let mut words = (0..).map(|word| format!("[{address}+{}]", word * WORD_STRIDE));
+        let mut access = |ty: &str, reg: &str| match (saving, words.next().unwrap_or_default()) {
+            (true, place) => format!("st.{space}.{ty} {place}, {reg};"),
+            (false, place) => format!("ld.{space}.{ty} {reg}, {place};"),
+        };
+        // Saving converts and then stores; restoring loads and then converts back.
+        let around =
+            |convert: String, memory: String, back: String| if saving { convert + &memory } else { memory + &back };
+        let mut text = String::new();
+        for &(reg, ty) in &self.stored {
+            text += &match ty.untyped() {
+                Type::Pred => around(
+                    format!("selp.b32 low, 1, 0, {reg};"),
+                    access("b32", "low"),
+                    format!("setp.ne.b32 {reg}, low, 0;"),
+                ),
+                Type::B64 => {
+                    let halves = access("b32", "low") + &access("b32", "high");
+                    around(format!("mov.b64 {{low, high}}, {reg};"), halves, format!("mov.b64 {reg}, {{low, high}};"))
+                }
+                Type::B128 => return Err(Failure::declined("a 128-bit register is live where the thread would move")),
+                other => access(other.name(), &reg.to_string()),
+            };
+        }
+        for local in &self.locals {
+            let ty = format!("b{}", 8 * local_piece(local));
+            for offset in (0..local.bytes()).step_by(local_piece(local) as usize) {
+                let place = format!("[{}+{offset}]", local.name);
+                text += &around(
+                    format!("ld.local.{ty} low, {place};"),
+                    access(&ty, "low"),
+                    format!("st.local.{ty} {place}, low;"),
+                );
+            }
+        }
+        Ok(cursor.emit(format!("{{ .reg .b32 low, high; {text} }}"))?)
+    }
+}
+
+/// Declines if a record is too large to be worth moving.
+pub fn require_small(words: u32, most: u32, origin: &Origin) -> Result {
+    let reason = || format!("a thread carries {} bytes of state here, and there is room for {}", 4 * words, 4 * most);
+    if words <= most { Ok(()) } else { Err(Failure::declined_at(origin, reason())) }
+}
+
+/// The widest access that a local variable's size and alignment allow, up to a word.
+fn local_piece(local: &Variable) -> u32 {
+    1 << (local.bytes() | u64::from(local.alignment()) | 4).trailing_zeros()
+}
+
+/// The values from which one can be computed anywhere, itself included, if there are few.
+fn recipe(flow: &Flow, value: Value, item: Reg) -> Option<BTreeSet<Value>> {
+    let (mut steps, mut pending) = (BTreeSet::new(), vec![value]);
+    while let Some(value) = pending.pop() {
+        if steps.insert(value) && flow.ssa.reg(value) != item {
+            let (point, inst) = flow.definition(value).filter(|_| steps.len() <= MAX_RECOMPUTED)?;
+            let of_the_kernel = |base: &Base| matches!(base, Base::Symbol(name) if flow.body.variable(name).is_none());
+            let is_param =
+                inst.space() == Some(Space::Param) && inst.address().is_some_and(|at| of_the_kernel(&at.base));
+            let same_in_block = inst.specials().iter().all(|name| name.contains("ctaid"));
+            let cheap = inst.effect() == Effect::Pure && !inst.types().any(|ty| ty.is_float() && inst.opcode != "mov");
+            (((inst.opcode == "ld" && is_param) || cheap)
+                && same_in_block
+                && matches!(inst.operands[0], Operand::Reg(_)))
+            .then_some(())?;
+            pending.extend(flow.ssa.uses(point));
+        }
+    }
+    Some(steps)
+}

@@ -1,0 +1,158 @@
+//! Giving each trip of a grid-stride loop a thread of its own, so that strategies which move threads move items.
+//!
+//! One thread's trips ran in order, and now will not. So this applies only when they provably do not depend on each
+//! other: the index is all that the loop carries, the launch's shape matters only through it, and each trip writes
+//! just its own elements.
+
+use super::memory::{Provenance, arguments, overlap, writes};
+use reconverge_plan::{Arg, Expr, Plan, launches};
+use reconverge_ptx::analysis::{Atom, Def, Flow, Loop, Point, Polynomial, Polynomials, Slice, Value};
+use reconverge_ptx::{BlockId, Effect, Inst, Terminator};
+use std::collections::HashSet;
+
+/// The plan with its kernel's grid-stride loop run once by each thread of a larger grid, in normal form.
+pub fn unstride(plan: &Plan) -> Option<Plan> {
+    let flow = Flow::new(plan.module.function(&plan.kernel)?.body.as_ref()?);
+    let polynomials = Polynomials::new(&flow);
+    let provenance = Provenance { plan, flow: &flow, polynomials: &polynomials };
+    let [strided] = flow.loops.iter().filter(|found| found.parent.is_none()).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let (&[latch], &[(leaves, after)]) = (&strided.latches[..], &strided.exits[..]) else { return None };
+    let carried = |&&value: &&Value| matches!(flow.ssa.def(value), Def::Phi(block, _) if *block == strided.header);
+    let [&index] = flow.ssa.on_entry(strided.header).iter().filter(carried).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+
+    let [thread, threads, block, blocks] = ["%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x"].map(Polynomial::special);
+    let (first, stride) = (block.times(&threads).plus(&thread, 1), threads.times(&blocks));
+    (leaves == latch && polynomials.recurrence(index, strided)? == (first.clone(), stride.clone())).then_some(())?;
+    let bound = bound_of(&flow, &polynomials, latch, strided.header, &polynomials.of(index).plus(&stride, 1))?;
+    let entries: Vec<BlockId> =
+        flow.cfg.predecessors(strided.header).iter().copied().filter(|&from| from != latch).collect();
+    // A thread whose first index is out of range must skip the loop.
+    let guard = flow.dominators.ancestors(strided.header).skip(1).find(|&above| {
+        let inward = flow.cfg.successors(above).iter().find(|&&next| flow.dominators.dominates(next, strided.header));
+        inward.is_some_and(|&next| {
+            (entries == [above] || flow.cfg.predecessors(next) == [above])
+                && bound_of(&flow, &polynomials, above, next, &first) == Some(bound.clone())
+        })
+    })?;
+    (only_through_index(&flow, strided, index, [guard, latch]) && trips_are_independent(&provenance, strided, index))
+        .then_some(())?;
+
+    let own = launches(&plan.steps).into_iter().filter(|launch| launch.kernel == plan.kernel);
+    let in_one_dimension =
+        own.flat_map(|launch| launch.grid[1..].iter().chain(&launch.block[1..])).all(|size| *size == 1u32.into());
+    let scalar = |arg: &Arg| match arg {
+        Arg::Scalar { element, value } if element.bytes() >= 4 && !element.is_float() => Some(value.clone()),
+        _ => None,
+    };
+    let mut counts = arguments(plan, &bound)
+        .filter(|_| in_one_dimension)?
+        .into_iter()
+        .map(scalar)
+        .collect::<Option<Vec<Expr>>>()?
+        .into_iter();
+
+    let (mut flat, mut function) = (plan.clone(), plan.module.function(&plan.kernel)?.clone());
+    function.name = plan.module.unused_name(&format!("{}_flat", plan.kernel));
+    function.body.as_mut()?[latch].terminator = Terminator::Jump(after);
+    flat.kernel = function.name.to_string();
+    flat.replace_launches(&plan.kernel, |mut launch| {
+        let blocks = counts.next().unwrap_or(0u32.into()).max(0u32).div_ceil(launch.block[0].clone());
+        // An empty grid stays empty.
+        launch.grid[0] = blocks * launch.grid[0].clone().min(1u32);
+        launch.kernel = function.name.to_string();
+        vec![launch.into()]
+    });
+    flat.module.functions.push(function);
+    Some(flat.normalised())
+}
+
+/// The parameter `n`, if the block goes to `target` exactly when `index < n`.
+fn bound_of(
+    flow: &Flow,
+    polynomials: &Polynomials,
+    block: BlockId,
+    target: BlockId,
+    index: &Polynomial,
+) -> Option<Atom> {
+    let Terminator::Branch { guard, targets, .. } = &flow.body[block].terminator else { return None };
+    let (point, compare) = flow.definition(flow.ssa.condition(block)?)?;
+    let [_, a, b] = &compare.operands[..] else { return None };
+    let (a, b) = (polynomials.operand(point, a)?, polynomials.operand(point, b)?);
+    let holds = (targets[0] == target) != guard.negated;
+    let (smaller, larger) = match (compare.modifiers.first()?.as_str(), holds) {
+        ("lt", true) | ("ge", false) => (a, b),
+        ("gt", true) | ("le", false) => (b, a),
+        _ => return None,
+    };
+    (compare.opcode == "setp" && smaller == *index).then(|| larger.as_atom().cloned())?
+}
+
+/// Whether nothing happens outside the loop, and nothing inside it reads the launch's shape but through the index.
+fn only_through_index(flow: &Flow, strided: &Loop, index: Value, tests: [BlockId; 2]) -> bool {
+    let harmless = |(point, inst): (Point, &Inst)| match inst.effect() {
+        Effect::Pure | Effect::Load => !inst.is_synchronising(),
+        Effect::Store | Effect::Atomic | Effect::Carry => strided.contains(point.block) && !inst.is_synchronising(),
+        _ => false,
+    };
+    let effects: Vec<Point> = flow.insts().filter(|(_, inst)| writes(inst)).map(|(point, _)| point).collect();
+    let branches = Slice::new(flow, effects.clone(), []).branches.into_iter().filter(|block| !tests.contains(block));
+    let mut pending: Vec<Value> = effects.into_iter().flat_map(|point| flow.ssa.uses(point).iter().copied()).collect();
+    pending.extend(branches.filter_map(|block| flow.ssa.condition(block)));
+    let mut seen = HashSet::from([index]);
+    while let Some(value) = pending.pop() {
+        if seen.insert(value) {
+            if matches!(flow.ssa.def(value), Def::Inst(point, _) if !flow.inst(*point).specials().is_empty()) {
+                return false;
+            }
+            pending.extend(flow.ssa.inputs(value));
+        }
+    }
+    flow.insts().all(harmless)
+}
+
+/// Whether every access to a buffer that is stored to lies in the trip's own record, `base + size * index`.
+fn trips_are_independent(provenance: &Provenance, strided: &Loop, index: Value) -> bool {
+    let Provenance { flow, polynomials, .. } = provenance;
+    let accesses: Vec<_> = flow
+        .insts()
+        .filter(|(_, inst)| inst.address().is_some())
+        .map(|(point, inst)| (point, inst, provenance.targets(point)))
+        .collect();
+    let record = |point: Point, inst: &Inst| {
+        let address = polynomials.address(point).filter(|_| strided.contains(point.block))?;
+        let (size, offset) = (address.coefficient(&[Atom::Value(index)]), address.coefficient(&[]));
+        let base = address.plus(&polynomials.of(index), -size).plus(&Polynomial::constant(offset), -1);
+        let lanes = if inst.has("v4") {
+            4
+        } else if inst.has("v2") {
+            2
+        } else {
+            1
+        };
+        let inside = offset >= 0 && offset + i64::from(inst.ty()?.bytes()) * lanes <= size && !inst.has("v8");
+        base.as_atom().filter(|atom| inside && !matches!(atom, Atom::Value(_))).map(|base| (base.clone(), size))
+    };
+    // Sums and extremes that nothing reads back come out the same in any order.
+    let accumulates = |point: Point, inst: &Inst| {
+        let unread = || {
+            flow.ssa.defs(point).iter().all(|result| {
+                flow.ssa.values().all(|value| !flow.ssa.inputs(value).contains(result))
+                    && flow.insts().all(|(at, _)| !flow.ssa.uses(at).contains(result))
+            })
+        };
+        inst.effect() == Effect::Atomic && !inst.has("exch") && !inst.has("cas") && unread()
+    };
+    accesses.iter().filter(|(_, inst, _)| writes(inst)).all(|(point, write, written)| {
+        let mut others = accesses.iter().filter(|(_, inst, targets)| {
+            overlap(written, targets) && inst.space() != Some(reconverge_ptx::Space::Param)
+        });
+        match record(*point, write) {
+            Some(own) => others.all(|(point, inst, _)| record(*point, inst).as_ref() == Some(&own)),
+            None => others.all(|(point, inst, _)| accumulates(*point, inst) && inst.modifiers == write.modifiers),
+        }
+    })
+}

@@ -1,0 +1,108 @@
+//! Sorting items so that a warp's lanes take the same path or make as many trips, after Zhang et al., "On-the-Fly
+//! Elimination of Dynamic Irregularities for GPU Computing" (2011).
+//!
+//! The [`key`] comes from the kernel itself. It only decides the order, and is computed once for each item, so a bad
+//! key costs time and nothing else. Counting sorts on the device put the costliest items first; no data moves.
+
+mod block;
+mod given;
+mod grid;
+mod key;
+mod tile;
+mod trips;
+
+use crate::kit::ties::{Change, require_free};
+use crate::kit::{Kernel, Result, SITE, identity};
+use key::Key;
+use reconverge_plan::{Context, Knob, Options, Plan, Rewritten, Strategy, Values};
+
+const SCOPE: Knob = Knob {
+    name: "scope",
+    values: Values::OneOf(&["grid", "tile", "block"]),
+    help: "Sort all items, each tile, or the user's block; by default grid for trips, tile for paths, block if threads are tied",
+};
+const KEY: Knob = Knob {
+    name: "key",
+    values: Values::Text("a buffer, or recorded"),
+    help: "Sort by a buffer with an element for each thread, or by each thread's cost in the previous launch",
+};
+const TILE: Knob =
+    Knob { name: "tile", values: Values::Range(32, 8192), help: "The most items in a tile; by default 8192" };
+const THREADS: Knob = Knob {
+    name: "block",
+    values: Values::Range(32, 1024),
+    help: "Threads in a block that runs sorted items; by default 512 for a tile and 128 for the grid",
+};
+
+/// The most values that a key may take, for each scope. Counting them has to stay cheap beside the items.
+const GRID_KEYS: u32 = 1024;
+const TILE_KEYS: u32 = 512;
+const BLOCK_KEYS: u32 = 96;
+
+pub struct Sort;
+
+impl Strategy for Sort {
+    fn name(&self) -> &str {
+        "sort"
+    }
+
+    fn summary(&self) -> &str {
+        "Items are sorted on the device by the path or the trip count that the kernel will compute for them"
+    }
+
+    fn knobs(&self) -> &[Knob] {
+        &[SITE, SCOPE, KEY, TILE, THREADS]
+    }
+
+    fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
+        let options = context.options;
+        let mut kernel = match options.text(KEY.name) {
+            Some(_) => Kernel::new(plan, context.profile, self.name())?,
+            None => Kernel::with_one_item_a_thread(plan, context, self.name())?,
+        };
+        let (scope, sites) = (options.text(SCOPE.name), kernel.sites(options)?);
+        let free = require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid);
+        if options.text(KEY.name).is_none() && (scope == Some("block") || (scope.is_none() && free.is_err())) {
+            return block::rewrite(kernel, &sites);
+        }
+        free?;
+        let items = identity::across_grid(&mut kernel)?;
+        let most_keys = if scope == Some("tile") { TILE_KEYS } else { GRID_KEYS };
+        let (key, setup) = match options.text(KEY.name) {
+            Some("recorded") => given::recorded(&mut kernel, items.item)?,
+            Some(buffer) => (given::from_buffer(&mut kernel, items.item, buffer)?, Vec::new()),
+            None => (Key::derive(&kernel, &sites, kernel.start, kernel.exit()?, most_keys)?, Vec::new()),
+        };
+        let threads = options.number(THREADS.name).map(|threads| threads.next_multiple_of(32));
+        let mut rewritten = match scope.unwrap_or(if key.measures_cost { "grid" } else { "tile" }) {
+            "grid" => grid::rewrite(kernel, &items, &key, threads.unwrap_or(128))?,
+            _ => {
+                let threads = threads.unwrap_or(if kernel.live_words() <= 64 { 512 } else { 256 });
+                tile::rewrite(
+                    kernel,
+                    &items,
+                    &key,
+                    threads,
+                    options.number(TILE.name).unwrap_or(8192).next_multiple_of(32),
+                )?
+            }
+        };
+        rewritten.plan.steps.splice(..0, setup);
+        Ok(rewritten)
+    }
+
+    fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
+        let Ok(kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else { return Vec::new() };
+        let (sites, all) = (kernel.site_proposals(|_| true), Options::default());
+        if sites.is_empty() || require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid).is_err() {
+            return sites;
+        }
+        let (tile, grid) = (all.with(SCOPE.name, "tile"), all.with(SCOPE.name, "grid"));
+        let smaller = |items: u32, threads: u32| tile.with(TILE.name, items).with(THREADS.name, threads);
+        let mut proposals =
+            vec![all.clone(), tile.clone(), grid, smaller(2048, 256), smaller(512, 128), all.with(SCOPE.name, "block")];
+        proposals.extend(given::is_launched_again(&kernel).then(|| all.with(KEY.name, "recorded")));
+        proposals.extend(sites.iter().filter(|_| sites.len() > 1).cloned());
+        proposals
+    }
+}

@@ -1,0 +1,103 @@
+//! The two strategies in which lanes wait for each other inside a loop, and no thread moves.
+//!
+//! `merge-loops` follows Han and Abdelrahman, "Reducing Divergence in GPGPU Programs with Loop Merging" (2013), and
+//! `delay` their "Reducing Branch Divergence in GPU Programs" (2011). Both add a threshold on the waiting lanes.
+
+use crate::kit::cycle::{BURST, Cycle, Pace};
+use crate::kit::ties::{Change, require_free};
+use crate::kit::{Kernel, Result, SITE, regather};
+use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
+use reconverge_ptx::BlockId;
+use reconverge_ptx::analysis::Flow;
+
+const WAIT: Knob = Knob {
+    name: "wait",
+    values: Values::Range(1, 32),
+    help: "How many lanes must be waiting before they go on; by default, worked out from the profile",
+};
+
+#[derive(Clone, Copy)]
+pub enum Waiting {
+    /// Lanes that have left an inner loop start their next outer trip, while the others pause.
+    MergeLoops,
+    /// Lanes wait at a heavy branch, while the others go on with their next trips.
+    Delay,
+}
+
+struct Choice {
+    site: Site,
+    cycle: Cycle,
+    /// The header of the loop that runs in rounds.
+    outer: BlockId,
+    pace: Pace,
+}
+
+impl Strategy for Waiting {
+    fn name(&self) -> &str {
+        match self {
+            Waiting::MergeLoops => "merge-loops",
+            Waiting::Delay => "delay",
+        }
+    }
+
+    fn summary(&self) -> &str {
+        match self {
+            Waiting::MergeLoops => "Lanes that finish an uneven inner loop start their next outer trip early",
+            Waiting::Delay => "Lanes wait at a heavy branch in a loop until enough can take it together",
+        }
+    }
+
+    fn knobs(&self) -> &[Knob] {
+        &[SITE, WAIT, BURST]
+    }
+
+    fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
+        let mut kernel = Kernel::new(plan, context.profile, self.name())?;
+        let Choice { site, cycle, outer, pace } = self.choose(&kernel, context.options)?;
+        regather::within_loop(&mut kernel, &cycle, outer, pace)?;
+        let note = match cycle.by_majority {
+            true => format!("{}: each round runs the arm that most lanes wait at", site.origin),
+            false => format!("{}: lanes go on when {} wait", site.origin, pace.wait),
+        };
+        Ok(Rewritten::new(kernel.finish_in_place(), note))
+    }
+
+    fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
+        let Ok(kernel) = Kernel::new(plan.clone(), context.profile, self.name()) else { return Vec::new() };
+        let mut proposals = kernel.site_proposals(|site| self.suits(&kernel, site));
+        if let Some(Ok(best)) = proposals.first().map(|best| self.choose(&kernel, best)) {
+            proposals.extend(best.pace.proposals(&proposals[0], &WAIT, kernel.width).into_iter().skip(1));
+        }
+        proposals
+    }
+}
+
+impl Waiting {
+    fn suits(self, kernel: &Kernel, site: &Site) -> bool {
+        match self {
+            Waiting::MergeLoops => {
+                site.kind == SiteKind::Loop && Flow::new(&kernel.body).loops.around(site.block).count() > 1
+            }
+            Waiting::Delay => matches!(site.kind, SiteKind::Branch { within: Some(_), .. }),
+        }
+    }
+
+    fn choose(self, kernel: &Kernel, options: &Options) -> Result<Choice> {
+        let none = match self {
+            Waiting::MergeLoops => "no uneven loop lies inside another",
+            Waiting::Delay => "no branch inside a loop loses lanes",
+        };
+        let site =
+            kernel.sites(options)?.into_iter().find(|site| self.suits(kernel, site)).ok_or(Failure::declined(none))?;
+        let flow = Flow::new(&kernel.body);
+        let mut around = flow.loops.around(site.block);
+        let (cycle, outer) = match (self, around.next(), around.next()) {
+            (Waiting::MergeLoops, Some(inner), Some(outer)) => (Cycle::of_loop(kernel, &flow, inner), outer),
+            (Waiting::Delay, Some(inner), _) => (Cycle::around_branch(kernel, &flow, &site)?, inner),
+            _ => return Err(Failure::declined(none)),
+        };
+        require_free(kernel, outer.blocks.iter().copied(), Change::Wait)?;
+        let pace = cycle.pace(kernel, &outer.blocks, options, &WAIT);
+        Ok(Choice { site, cycle, outer: outer.header, pace })
+    }
+}
