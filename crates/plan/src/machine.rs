@@ -40,6 +40,8 @@ pub struct Machine {
     pub clock_ghz: f64,
     /// What an empty launch adds to a run of launches, in microseconds.
     pub launch_us: f64,
+    /// The speed of copies between the host and the GPU.
+    pub host_gb_per_s: f64,
     /// Throughput.
     pub lanes: Pipes,
     /// Latency.

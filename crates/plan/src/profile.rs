@@ -11,12 +11,19 @@ pub struct Profile {
     pub warp_width: u32,
     /// The predicted time of all steps.
     pub time_ms: f64,
-    /// Whether only some of the blocks ran. Counts then cover those blocks, and outputs are incomplete.
+    /// Whether only some of the last launch's blocks ran. Its counts and time are then scaled up to all of them, and
+    /// outputs are incomplete.
     pub sampled: bool,
     /// Each function that ran, by its PTX name, with counts for each of its blocks.
     pub functions: BTreeMap<Name, Vec<BlockCounts>>,
     /// The launches, in order. Repeats of one step are added up.
     pub launches: Vec<LaunchCounts>,
+    /// The warp instructions that were issued with no active lane, with one, and so on up to the warp width.
+    #[serde(default)]
+    pub active_lanes: Vec<u64>,
+    /// If it was asked for: the first blocks that the first warp of the plan's own kernel ran, and its active lanes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trace: Vec<(BlockId, u64)>,
 }
 
 /// Counts for one basic block.
@@ -28,6 +35,10 @@ pub struct BlockCounts {
     pub lanes: u64,
     /// How many of those runs ended with lanes going different ways.
     pub splits: u64,
+    /// Whether ptxas is expected to guard this block's instructions instead of branching round it. It then counts as
+    /// run by all lanes of the branch before it, and those that did not choose it as guarded off.
+    #[serde(default)]
+    pub predicated: bool,
     /// How many lanes went to each of the terminator's targets.
     pub edges: Vec<u64>,
     /// One for each instruction, and last one for the terminator.

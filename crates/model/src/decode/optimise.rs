@@ -1,0 +1,84 @@
+//! Tidies one segment: drops dead steps, fuses pairs, and writes results straight into their registers.
+
+use super::draft::{Draft, Kind, Step, Word};
+use foldhash::{HashMap, HashSet};
+
+impl Draft {
+    /// Afterwards the steps themselves set the outputs, which must be just the live ones.
+    pub fn optimise(&mut self) {
+        self.save_overwritten();
+        self.drop_dead();
+        self.fuse();
+        self.drop_dead();
+        self.write_outputs();
+    }
+
+    /// The words that are read after the last step.
+    fn final_reads(&mut self) -> impl Iterator<Item = &mut Word> {
+        self.outputs.iter_mut().map(|(_, word)| word).chain(&mut self.operands)
+    }
+
+    /// Copies the old value of a register aside if it is still wanted once the outputs are being written.
+    fn save_overwritten(&mut self) {
+        let written: HashSet<u32> = self.outputs.iter().map(|&(var, _)| var).collect();
+        let (mut temps, mut saves) = (self.temps, Vec::new());
+        for word in self.final_reads().filter(|word| matches!(word, Word::Var(var) if written.contains(var))) {
+            saves.push(Step::copy(Word::Temp(temps), std::mem::replace(word, Word::Temp(temps))));
+            temps += 1;
+        }
+        self.temps = temps;
+        self.steps.splice(..0, saves);
+    }
+
+    fn drop_dead(&mut self) {
+        let mut wanted: HashSet<Word> = self.final_reads().map(|word| *word).collect();
+        self.steps.reverse();
+        self.steps.retain(|step| {
+            let is_live = step.kind == Kind::Effect || step.results.iter().any(|result| wanted.contains(result));
+            wanted.extend(step.sources.iter().filter(|_| is_live));
+            is_live
+        });
+        self.steps.reverse();
+    }
+
+    fn fuse(&mut self) {
+        let mut reads: HashMap<Word, u32> = HashMap::default();
+        self.final_reads().for_each(|word| *reads.entry(*word).or_default() += 1);
+        self.steps.iter().flat_map(|step| &step.sources).for_each(|word| *reads.entry(*word).or_default() += 1);
+        let mut feeders = HashMap::default();
+        for step in &mut self.steps {
+            let (Kind::Int(outer), &[a, _, b, _]) = (step.kind, step.sources.as_slice()) else { continue };
+            let fused = [(a, b), (b, a)].into_iter().find_map(|(fed, other)| {
+                let &(inner, x, y) = feeders.get(&fed)?;
+                Some((outer.after(inner)?, vec![x, Word::ZERO, y, Word::ZERO, other]))
+            });
+            if let Some((operation, sources)) = fused {
+                (step.handler, step.kind, step.sources) = (operation.handler, Kind::Pure, sources);
+            } else if reads.get(&step.results[0]) == Some(&1) {
+                feeders.insert(step.results[0], (outer, a, b));
+            }
+        }
+    }
+
+    fn write_outputs(&mut self) {
+        let (mut last_read, mut made) = (HashMap::default(), HashMap::default());
+        for (at, step) in self.steps.iter().enumerate() {
+            last_read.extend(step.sources.iter().map(|&word| (word, at)));
+            made.extend(step.results.iter().map(|&word| (word, at)));
+        }
+        let mut renamed = HashMap::default();
+        for (var, word) in std::mem::take(&mut self.outputs) {
+            let register = Word::Var(var);
+            match made.remove(&word) {
+                Some(at) if last_read.get(&register).is_none_or(|&read| read <= at) => {
+                    drop(renamed.insert(word, register))
+                }
+                _ => self.steps.push(Step::copy(register, word)),
+            }
+        }
+        let in_steps = self.steps.iter_mut().flat_map(|step| step.results.iter_mut().chain(&mut step.sources));
+        for word in in_steps.chain(&mut self.operands) {
+            *word = renamed.get(word).copied().unwrap_or(*word);
+        }
+    }
+}

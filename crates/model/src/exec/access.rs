@@ -1,0 +1,286 @@
+//! Loads and stores, in every state space, with their checks and counts.
+//!
+//! The high word of an address names a window (see [`crate::memory::window`]) and the low word is the offset in it,
+//! so a generic access costs no more than any other. Sizes are 1, 2, 4, 8 or 16 bytes.
+
+use super::{Context, Files, Op};
+use crate::lanes::{LANES, Mask, Row, first, lanes};
+use crate::memory::{Access, Shape, bank_passes, window};
+use crate::program::Site;
+use crate::timing::Resource;
+use reconverge_ptx::Space;
+
+/// Where the lanes of an access go, after its checks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Global(usize),
+    Shared,
+    Local,
+    Parameters,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Read,
+    Write,
+    Update,
+}
+
+/// Runs a load of `BYTES` into `WORDS` rows.
+#[inline(always)]
+pub fn load<const BYTES: usize, const WORDS: usize>(op: &Op, files: Files, context: &mut Context) {
+    let site = &context.launch.program.sites[op.site as usize];
+    let [offsets, windows] = address(op, site, files);
+    let mut words = [Row::ZERO; WORDS];
+    for (window, mask) in windows.groups(context.mask) {
+        let access = Access::new(window, &offsets, mask, BYTES as u32);
+        let Some(place) = context.locate(&access, op.site, Verb::Read) else { return };
+        let loaded = match place {
+            Place::Global(region) => {
+                let mut loaded = gather::<BYTES, WORDS>(&context.global.regions[region].bytes, &access);
+                context.core.pending.patch::<BYTES, WORDS>(&access, &mut loaded);
+                loaded
+            }
+            Place::Shared => gather::<BYTES, WORDS>(&context.block.shared, &access),
+            Place::Parameters => gather::<BYTES, WORDS>(&context.launch.parameters, &access),
+            Place::Local => gather_local::<BYTES, WORDS>(&context.warp.local, &access),
+        };
+        context.account(place, &access, op.site, Verb::Read);
+        if mask == context.mask {
+            words = loaded;
+        } else {
+            words.iter_mut().zip(&loaded).for_each(|(row, loaded)| row.blend(loaded, &Row::of_mask(mask)));
+        }
+    }
+    if site.synchronises {
+        context.warp.polled(op.site, offsets.first(context.mask), words[0].first(context.mask));
+    }
+    for (slot, row) in op.results.iter().zip(&words) {
+        files.write(*slot, row);
+    }
+}
+
+/// Runs a store of `BYTES` from `WORDS` rows.
+#[inline(always)]
+pub fn store<const BYTES: usize, const WORDS: usize>(op: &Op, files: Files, context: &mut Context) {
+    let [offsets, windows] = address(op, &context.launch.program.sites[op.site as usize], files);
+    let words: [&Row; WORDS] = std::array::from_fn(|word| files.peek(op.sources[2 + word]));
+    let bytes_of = |lane: usize| -> [u8; BYTES] { std::array::from_fn(|at| words[at / 4][lane].to_le_bytes()[at % 4]) };
+    for (window, mask) in windows.groups(context.mask) {
+        let access = Access::new(window, &offsets, mask, BYTES as u32);
+        let Some(place) = context.locate(&access, op.site, Verb::Write) else { return };
+        if place == Place::Shared && context.block.shadow.is_some() {
+            context.check_races(&access, op.site, Verb::Write, &words);
+        }
+        context.account(place, &access, op.site, Verb::Write);
+        let (order, whole) = (context.in_order(mask), access.whole_run().filter(|_| BYTES == 4));
+        match (place, whole) {
+            (Place::Global(_), Some(start)) => context.core.pending.write_row(window, start, words[0]),
+            (Place::Global(_), None) => {
+                order.for_each(|lane| context.core.pending.write(window, offsets[lane], &bytes_of(lane)))
+            }
+            (Place::Shared, Some(start)) => {
+                context.block.shared[start as usize..][..4 * LANES].copy_from_slice(bytemuck::bytes_of(&words[0].0));
+            }
+            (Place::Shared, None) => {
+                order.for_each(|lane| {
+                    context.block.shared[offsets[lane] as usize..][..BYTES].copy_from_slice(&bytes_of(lane))
+                });
+            }
+            (Place::Local, _) => scatter_local::<BYTES, WORDS>(&mut context.warp.local, &access, words),
+            (Place::Parameters, _) => unreachable!("`locate` refuses it"),
+        }
+    }
+}
+
+/// The low and high words of the first operand plus the immediate. Offsets in a block's own spaces wrap at 32 bits.
+#[inline(always)]
+fn address(op: &Op, site: &Site, files: Files) -> [Row; 2] {
+    let (low, high) = (files.peek(op.sources[0]), files.peek(op.sources[1]));
+    let sum = Row::from_fn(|lane| low[lane].wrapping_add(op.immediate));
+    if op.immediate == 0 || matches!(site.space, Some(Space::Shared | Space::Local | Space::Param)) {
+        return [sum, *high];
+    }
+    let sign = (op.immediate as i32 >> 31) as u32;
+    [sum, Row::from_fn(|lane| high[lane].wrapping_add(sign).wrapping_add(u32::from(sum[lane] < low[lane])))]
+}
+
+#[inline(always)]
+fn gather<const BYTES: usize, const WORDS: usize>(memory: &[u8], access: &Access) -> [Row; WORDS] {
+    let word = |offset: u32, word: usize| {
+        let mut bytes = [0; 4];
+        bytes[..BYTES.min(4)].copy_from_slice(&memory[offset as usize + 4 * word..][..BYTES.min(4)]);
+        u32::from_le_bytes(bytes)
+    };
+    let mut rows = [Row::ZERO; WORDS];
+    match access.shape {
+        Shape::Uniform(offset) => (0..WORDS).for_each(|at| rows[at] = Row::splat(word(offset, at))),
+        Shape::Run(start) if BYTES == 4 && start as usize + 4 * LANES <= memory.len() => {
+            rows[0] = Row(bytemuck::pod_read_unaligned(&memory[start as usize..][..4 * LANES]));
+        }
+        _ => {
+            for lane in lanes(access.mask) {
+                (0..WORDS).for_each(|at| rows[at][lane] = word(access.offsets[lane], at));
+            }
+        }
+    }
+    rows
+}
+
+#[inline(always)]
+fn gather_local<const BYTES: usize, const WORDS: usize>(local: &[Row], access: &Access) -> [Row; WORDS] {
+    let mut rows = [Row::ZERO; WORDS];
+    match access.shape {
+        Shape::Uniform(offset) if BYTES >= 4 => rows.copy_from_slice(&local[offset as usize / 4..][..WORDS]),
+        _ => {
+            for lane in lanes(access.mask) {
+                let offset = access.offsets[lane] as usize;
+                for (at, row) in rows.iter_mut().enumerate() {
+                    row[lane] = (local[offset / 4 + at][lane] >> (offset % 4 * 8)) & low_bytes(BYTES);
+                }
+            }
+        }
+    }
+    rows
+}
+
+#[inline(always)]
+fn scatter_local<const BYTES: usize, const WORDS: usize>(local: &mut [Row], access: &Access, words: [&Row; WORDS]) {
+    for (at, row) in words.into_iter().enumerate() {
+        match access.shape {
+            Shape::Uniform(offset) if BYTES >= 4 => {
+                local[offset as usize / 4 + at].blend(row, &Row::of_mask(access.mask))
+            }
+            _ => {
+                for lane in lanes(access.mask) {
+                    let offset = access.offsets[lane] as usize;
+                    let (word, shift) = (&mut local[offset / 4 + at][lane], offset % 4 * 8);
+                    *word = (*word & !(low_bytes(BYTES) << shift)) | (row[lane] & low_bytes(BYTES)) << shift;
+                }
+            }
+        }
+    }
+}
+
+const fn low_bytes(bytes: usize) -> u32 {
+    if bytes >= 4 { u32::MAX } else { (1 << (8 * bytes)) - 1 }
+}
+
+impl Context<'_> {
+    /// Checks an access. If it is a bad one, that is recorded.
+    #[inline(always)]
+    pub(super) fn locate(&mut self, access: &Access, site: u32, verb: Verb) -> Option<Place> {
+        let found = self.place(access.window, site, verb);
+        let Some((place, last)) = found.and_then(|(place, len)| Some((place, len.checked_sub(access.bytes)?))) else {
+            self.bad_access(access, access.mask, site, verb);
+            return None;
+        };
+        let bad = access.offsets.find(|offset| (offset > last) | (offset & (access.bytes - 1) != 0)) & access.mask;
+        if bad != 0 {
+            self.bad_access(access, bad, site, verb);
+            return None;
+        }
+        Some(place)
+    }
+
+    /// What lies in a window, and its size, if the instruction may use it.
+    #[inline(always)]
+    fn place(&self, window: u32, site: u32, verb: Verb) -> Option<(Place, u32)> {
+        let own_space = !matches!(self.launch.program.sites[site as usize].space, Some(Space::Global | Space::Const));
+        match window {
+            window::SHARED if own_space => Some((Place::Shared, self.block.shared.len() as u32)),
+            window::LOCAL if own_space && verb != Verb::Update => {
+                Some((Place::Local, 4 * self.warp.local.len() as u32))
+            }
+            window::PARAMETERS if own_space && verb == Verb::Read => {
+                Some((Place::Parameters, self.launch.parameters.len() as u32))
+            }
+            _ => {
+                let at = window::region(window)?;
+                let region = self.global.regions.get(at).filter(|region| verb == Verb::Read || !region.constant)?;
+                Some((Place::Global(at), region.bytes.len() as u32))
+            }
+        }
+    }
+
+    #[cold]
+    fn bad_access(&mut self, access: &Access, bad: Mask, site: u32, verb: Verb) {
+        let (lane, bytes) = (first(bad), access.bytes);
+        let offset = access.offsets[lane];
+        let within = |what: &str, len: u32| format!("offset {} of {what}, which has {len} bytes", offset as i32);
+        let found = self.place(access.window, site, verb);
+        let place = match found {
+            Some((Place::Shared, len)) => within("shared memory", len) + &self.launch.shared_hint(offset),
+            Some((Place::Local, len)) => within("its local memory", len),
+            Some((Place::Parameters, len)) => within("the kernel's parameters", len),
+            _ => self.global.describe(access.window, offset),
+        };
+        let problem = match found {
+            Some((_, len)) if u64::from(offset) + u64::from(bytes) <= len.into() => "at a misaligned address",
+            None if self.place(access.window, site, Verb::Read).is_some() => "where that is not allowed",
+            _ => "out of bounds",
+        };
+        let verb = ["reads", "writes", "atomically updates"][verb as usize];
+        let unit = if bytes == 1 { "byte" } else { "bytes" };
+        self.fail(site, lane, &format!("{verb} {bytes} {unit} {problem}: {place}"));
+    }
+
+    /// Counts an access, and adds what it asks of the memory system.
+    #[inline(always)]
+    pub(super) fn account(&mut self, place: Place, access: &Access, site: u32, verb: Verb) {
+        let (launch, at) = (self.launch, site as usize);
+        let info = &launch.program.sites[at];
+        match place {
+            Place::Shared => {
+                let (passes, least) = bank_passes(access, verb == Verb::Update);
+                let counts = &mut self.core.counters.sites[at];
+                counts.shared_requests += 1;
+                counts.bank_conflicts += u64::from(passes - least);
+                self.demand[Resource::L1] += passes as f32;
+                self.demand.latency += 2.0 * (passes - 1) as f32;
+                if verb != Verb::Write && self.block.shadow.is_some() {
+                    self.check_races(access, site, verb, &[]);
+                }
+            }
+            Place::Global(region) if info.space != Some(Space::Const) => {
+                self.core.counters.sites[at].requests += 1;
+                self.traffic(access, site, verb, self.global.regions[region].miss_rate);
+            }
+            Place::Local if info.counted => {
+                self.core.counters.sites[at].requests += 1;
+                let window = !((self.block.slot * launch.thread_ids.len() + self.warp.index) as u32);
+                for word in 0..access.bytes.div_ceil(4) {
+                    let interleaved =
+                        Row::from_fn(|lane| (access.offsets[lane] / 4 + word).wrapping_mul(128) + 4 * lane as u32);
+                    self.traffic(&Access::new(window, &interleaved, access.mask, 4), site, verb, 0.0);
+                }
+            }
+            // The constant cache serves one address at a time.
+            Place::Global(_) | Place::Parameters if !matches!(access.shape, Shape::Uniform(_)) => {
+                let addresses = access.offsets.distinct(access.mask).count_ones() as f32;
+                self.demand[Resource::L1] += 2.0 * addresses;
+                self.demand.latency += 8.0 * addresses;
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn traffic(&mut self, access: &Access, site: u32, verb: Verb, miss_rate: f32) {
+        let (info, latency) = (&self.launch.program.sites[site as usize], &self.launch.machine.latency);
+        let traffic = self.core.caches.serve(access, verb == Verb::Read && !info.synchronises);
+        self.core.counters.sites[site as usize].sectors += u64::from(traffic.sectors);
+        let from_dram = traffic.far as f32 * miss_rate;
+        self.demand[Resource::L1] += traffic.lines as f32;
+        self.demand[Resource::L2] += traffic.from_l2 as f32;
+        self.demand[Resource::Dram] += from_dram;
+        if verb == Verb::Update {
+            self.demand[Resource::Atomics] += traffic.sectors as f32;
+        }
+        let mut wait = 2.0 * traffic.lines as f32;
+        if traffic.from_l2 > 0 {
+            wait += (latency.l2 - latency.l1) as f32 + from_dram.min(1.0) * (latency.dram - latency.l2) as f32;
+        }
+        self.demand.latency += info.exposed * wait;
+    }
+}

@@ -1,0 +1,201 @@
+//! One SM: its resident blocks, and their warps' turns in simulated time.
+//!
+//! A turn is executed when it begins; what follows from it, such as passing a barrier or freeing a block's slot,
+//! happens when the [`Clock`] says that it ends.
+
+use crate::exec::{AtomicRequest, Block, Core, Counters, Stop, vectorised};
+use crate::lanes::Row;
+use crate::launch::Launch;
+use crate::memory::{Caches, Global, Pending};
+use crate::timing::{Clock, Resource, Share};
+use reconverge_plan::RunError;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+/// A turn's key in the queue has its end above this many bits, and its warp's seat below.
+const SEAT_BITS: u32 = 16;
+
+/// How far an SM may go before it has to meet the others.
+#[derive(Clone, Copy)]
+pub struct Round {
+    /// In cycles.
+    pub horizon: f64,
+    /// The most host memory that its uncommitted writes may take.
+    pub pending_bytes: usize,
+    /// Whether some blocks have not been given to an SM yet.
+    pub blocks_remain: bool,
+}
+
+/// A resident warp, as the clock sees it.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    stop: Stop,
+    share: Share,
+    /// Whether it waits for the end of the round.
+    uncommitted: bool,
+    /// The cycles that the warp would have taken so far with the SM to itself.
+    alone: u64,
+    pub instructions: f64,
+}
+
+pub struct Sm {
+    pub core: Core,
+    pub clock: Clock,
+    scratch: Vec<Row>,
+    pub blocks: Vec<Block>,
+    /// The numbers of the blocks that it is to run next.
+    pub queue: VecDeque<u64>,
+    free_slots: Vec<usize>,
+    /// One for each warp of each slot.
+    pub seats: Vec<Seat>,
+    turns: BinaryHeap<Reverse<u64>>,
+    released: Vec<usize>,
+    pub instructions: f64,
+    pub warps_ended: u64,
+    pub blocks_ended: u64,
+    /// The most cycles that a warp would have taken alone.
+    pub longest_warp: u64,
+}
+
+const VACANT: Seat = Seat { stop: Stop::Ended, share: [0.0; 11], uncommitted: false, alone: 0, instructions: 0.0 };
+
+impl Sm {
+    pub fn new(index: u32, launch: &Launch) -> Sm {
+        let (machine, slots) = (launch.machine, launch.blocks().min(launch.resident.into()) as usize);
+        let l1_bytes = machine.memory.l1_bytes.saturating_sub(u64::from(launch.shared_bytes) * slots as u64);
+        let core = Core {
+            index,
+            now: 0.0,
+            caches: Caches::new(l1_bytes, machine.memory.l2_bytes / u64::from(machine.sms)),
+            pending: Pending::default(),
+            atomics: Vec::new(),
+            counters: Counters::new(launch.program),
+            fault: None,
+            races: Vec::new(),
+            printed: String::new(),
+            trace: Vec::new(),
+        };
+        Sm {
+            core,
+            clock: Clock::default(),
+            scratch: launch.scratch.clone(),
+            blocks: std::iter::repeat_with(Block::default).take(slots).collect(),
+            queue: VecDeque::new(),
+            free_slots: (0..slots).rev().collect(),
+            seats: vec![VACANT; slots * launch.thread_ids.len()],
+            turns: BinaryHeap::new(),
+            released: Vec::new(),
+            instructions: 0.0,
+            warps_ended: 0,
+            blocks_ended: 0,
+            longest_warp: 0,
+        }
+    }
+
+    /// How many blocks it could start now.
+    pub fn vacancies(&self) -> usize {
+        self.free_slots.len()
+    }
+
+    /// When it next has something to do; `None` if it is idle.
+    pub fn next_time(&self, blocks_remain: bool) -> Option<f64> {
+        if self.vacancies() > 0 && (blocks_remain || !self.queue.is_empty()) {
+            return Some(self.clock.now);
+        }
+        self.turns.peek().map(|Reverse(key)| self.clock.time_at(key >> SEAT_BITS))
+    }
+
+    /// Runs until the round's horizon, a fault, or the need for an atomic's result or for another block.
+    pub fn run(&mut self, launch: &Launch, global: &Global, round: Round) {
+        vectorised(
+            #[inline(always)]
+            || {
+                while self.core.fault.is_none() && self.core.pending.bytes_held() < round.pending_bytes {
+                    if self.vacancies() > 0 {
+                        match self.queue.pop_front() {
+                            Some(number) => {
+                                self.start_block(number, launch, global);
+                                continue;
+                            }
+                            None if round.blocks_remain => return,
+                            None => {}
+                        }
+                    }
+                    let Some(&Reverse(key)) = self.turns.peek() else { return };
+                    let (end, seat) = (key >> SEAT_BITS, key as usize % (1 << SEAT_BITS));
+                    let time = self.clock.time_at(end);
+                    if time > round.horizon || self.seats[seat].uncommitted {
+                        return;
+                    }
+                    self.turns.pop();
+                    self.clock.advance(end, time);
+                    if let Err(fault) = self.end_turn(seat, launch, global) {
+                        self.core.fault.get_or_insert(fault);
+                    }
+                }
+            },
+        );
+    }
+
+    fn start_block(&mut self, number: u64, launch: &Launch, global: &Global) {
+        let (slot, warps) = (self.free_slots.pop().expect("there is a vacancy"), launch.thread_ids.len());
+        self.blocks[slot].start(slot, launch.block_id(number), launch);
+        self.seats[slot * warps..][..warps].fill(VACANT);
+        self.released.extend(0..warps);
+        self.begin_turns(slot, launch.machine.latency.block as f32, launch, global);
+    }
+
+    #[inline(always)]
+    fn end_turn(&mut self, seat: usize, launch: &Launch, global: &Global) -> Result<(), RunError> {
+        let (slot, warp) = (seat / launch.thread_ids.len(), seat % launch.thread_ids.len());
+        self.clock.end(&self.seats[seat].share);
+        match self.seats[seat].stop {
+            Stop::Turn | Stop::Atomic => self.released.push(warp),
+            Stop::Barrier => self.blocks[slot].arrive(warp, launch, &mut self.released)?,
+            Stop::Ended => {
+                self.blocks[slot].retire(launch, &mut self.released)?;
+                self.longest_warp = self.longest_warp.max(self.seats[seat].alone);
+                (self.warps_ended, self.seats[seat]) = (self.warps_ended + 1, VACANT);
+                if self.blocks[slot].live == 0 {
+                    self.free_slots.push(slot);
+                    self.blocks_ended += 1;
+                }
+            }
+        }
+        if !self.released.is_empty() {
+            self.begin_turns(slot, 0.0, launch, global);
+        }
+        Ok(())
+    }
+
+    /// Gives a turn to each released warp of a block.
+    #[inline(always)]
+    fn begin_turns(&mut self, slot: usize, delay: f32, launch: &Launch, global: &Global) {
+        if launch.reversed {
+            self.released.reverse();
+        }
+        self.core.now = self.clock.now;
+        let block = &mut self.blocks[slot];
+        for warp in self.released.drain(..) {
+            let (stop, mut demand) =
+                block.warps[warp].run(launch, global, (&mut self.core, &mut self.scratch), &mut block.state);
+            demand.latency += delay;
+            let ((cycles, share), at) = (launch.rates.turn(&demand), slot * launch.thread_ids.len() + warp);
+            let (seat, issued) = (&mut self.seats[at], f64::from(demand[Resource::Issue]));
+            (seat.stop, seat.share, seat.uncommitted) = (stop, share, stop == Stop::Atomic);
+            seat.alone += cycles;
+            seat.instructions += issued;
+            self.instructions += issued;
+            self.clock.begin(&share);
+            self.turns.push(Reverse((self.clock.virtual_now + cycles) << SEAT_BITS | at as u64));
+        }
+    }
+
+    /// Hands a warp what its atomic found.
+    pub fn complete(&mut self, request: &AtomicRequest, found: &[Row; 2], launch: &Launch) {
+        let warp = &mut self.blocks[request.slot].warps[request.warp];
+        warp.deliver(request.frame, request.mask, found);
+        warp.polled(request.site, request.offsets.first(request.mask), found[0].first(request.mask));
+        self.seats[request.slot * launch.thread_ids.len() + request.warp].uncommitted = false;
+    }
+}

@@ -1,0 +1,69 @@
+//! What a stretch of a warp's code asks of the machine.
+
+use reconverge_plan::Bound;
+use std::ops::{AddAssign, Index, IndexMut};
+
+/// Something that warps compete for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    /// This and the pipes are counted in warp instructions.
+    Issue,
+    Logic,
+    Multiply,
+    Special,
+    Double,
+    /// Passes through L1 and shared memory.
+    L1,
+    /// This and the rest are counted in sectors.
+    L2,
+    Dram,
+    Atomics,
+}
+
+impl Resource {
+    pub const ALL: [Resource; 9] = {
+        use Resource::*;
+        [Issue, Logic, Multiply, Special, Double, L1, L2, Dram, Atomics]
+    };
+
+    pub fn bound(self) -> Bound {
+        match self {
+            Resource::L1 | Resource::L2 | Resource::Dram => Bound::Memory,
+            Resource::Atomics => Bound::Atomics,
+            _ => Bound::Issue,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C, align(16))]
+pub struct Demand {
+    /// By resource, and padded so that a demand fills whole SIMD registers.
+    pub uses: [f32; 11],
+    /// The cycles that it takes a warp which has the SM to itself.
+    pub latency: f32,
+}
+
+impl Index<Resource> for Demand {
+    type Output = f32;
+
+    #[inline(always)]
+    fn index(&self, resource: Resource) -> &f32 {
+        &self.uses[resource as usize]
+    }
+}
+
+impl IndexMut<Resource> for Demand {
+    #[inline(always)]
+    fn index_mut(&mut self, resource: Resource) -> &mut f32 {
+        &mut self.uses[resource as usize]
+    }
+}
+
+impl AddAssign<&Demand> for Demand {
+    #[inline(always)]
+    fn add_assign(&mut self, other: &Demand) {
+        let uses = std::array::from_fn(|at| self.uses[at] + other.uses[at]);
+        *self = Demand { uses, latency: self.latency + other.latency };
+    }
+}

@@ -1,0 +1,14 @@
+//! How long things take: what ptxas makes of each instruction, what that asks of an SM, and how warps share one.
+
+mod clock;
+mod costs;
+mod demand;
+mod occupancy;
+mod predication;
+mod registers;
+mod selection;
+
+pub use clock::{Clock, Rates, Share};
+pub use costs::BodyCosts;
+pub use demand::{Demand, Resource};
+pub use occupancy::resident_blocks;
