@@ -376,7 +376,9 @@ impl<'p, 'a> Parser<'p, 'a> {
                 taken
             }
         };
-        let targets = [taken, self.current()];
+        let label = (self.tokens.peek_second().text == ":").then(|| self.tokens.peek().text);
+        let labelled = label.and_then(|label| self.innermost().labels.get(label).copied());
+        let targets = [taken, labelled.unwrap_or_else(|| self.current())];
         self.body[block].terminator = Terminator::Branch { guard, targets, uniform };
     }
 }
