@@ -1,1 +1,38 @@
+//! Finds the lines of a CUDA kernel that leave a warp's lanes idle, rewrites the kernel, checks that its results are
+//! unchanged, and measures each rewrite on a warp model or a GPU.
+//!
+//! A crate that implements [`plan::Strategy`] gets the whole command line, with its strategy in it, from [`main`]:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     // Add yours with `.with(MyStrategy)`.
+//!     reconverge::main(reconverge::strategies::registry())
+//! }
+//! ```
+//!
+//! To drive it from code, load a [`workload::Workload`] and hand its plan to a [`Lab`].
 
+#![warn(missing_docs)]
+
+pub use reconverge_cuda as cuda;
+pub use reconverge_model as model;
+pub use reconverge_plan as plan;
+pub use reconverge_ptx as ptx;
+pub use reconverge_strategies as strategies;
+
+mod cli;
+mod diagnosis;
+mod error;
+mod experiment;
+mod figures;
+mod files;
+pub mod lab;
+mod numbers;
+mod report;
+pub mod results;
+mod runner;
+pub mod workload;
+
+pub use cli::main;
+pub use error::{Error, Result};
+pub use lab::{Lab, Rig, Verdict};

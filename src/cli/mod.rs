@@ -1,0 +1,95 @@
+//! The command line. Each command is a file with its arguments and a `run`.
+
+mod chart;
+mod doctor;
+mod init;
+mod list;
+mod options;
+mod profile;
+mod progress;
+mod run;
+mod slurm;
+
+use crate::{Error, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use reconverge_plan::{Failure, Registry, Spec};
+use std::io::Write;
+use std::process::ExitCode;
+
+/// The exit status after a mismatch, or a fault in a kernel.
+const FAULT: u8 = 1;
+/// The exit status after bad input.
+const BAD_INPUT: u8 = 2;
+
+/// Finds, rewrites and measures warp divergence in CUDA kernels.
+#[derive(Parser)]
+#[command(name = "reconverge", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Rewrite kernels, check their outputs and time them
+    Run(run::Args),
+    /// Show the losses by source line, and what to try
+    Profile(profile::Args),
+    /// Write a workload file to fill in, from a kernel's signature
+    Init(init::Args),
+    /// Draw the figures from saved results, without running anything
+    Chart(chart::Args),
+    /// Print an sbatch script that runs a sweep as a Slurm job array
+    Slurm(slurm::Args),
+    /// List the built-in workloads, experiments, strategies and machines
+    List(list::Args),
+    /// Check the model, the compiler and the GPU
+    Doctor(doctor::Args),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `reconverge` command line with these strategies. Call it first thing in your own `main`: the GPU back
+/// end starts a second copy of the program, which this turns into its worker.
+pub fn main(registry: Registry) -> ExitCode {
+    reconverge_cuda::serve_if_worker();
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(&args, registry),
+        Command::Profile(args) => profile::run(&args, &registry),
+        Command::Init(args) => init::run(&args),
+        Command::Chart(args) => chart::run(&args),
+        Command::Slurm(args) => slurm::run(&args),
+        Command::Completions { shell } => completions(shell),
+        Command::List(args) => list::run(&args, &registry),
+        Command::Doctor(args) => doctor::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        BAD_INPUT.into()
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "reconverge", &mut script);
+    print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+}
+
+/// Writes to standard output. A reader that has gone, such as `head`, is no error.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    match std::io::stdout().write_all(text.to_string().as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Error(format!("standard output: {error}"))),
+        _ => Ok(()),
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value).map_err(Error::new)? + "\n")
+}
+
+/// Says why a strategy gave no plan. Declining is no fault.
+fn report_failure(spec: &Spec, failure: &Failure) -> Result<ExitCode> {
+    let declined = matches!(failure, Failure::Declined { .. });
+    eprintln!("{spec} {}: {failure}", if declined { "declined" } else { "failed" });
+    Ok(if declined { ExitCode::SUCCESS } else { FAULT.into() })
+}

@@ -1,0 +1,154 @@
+//! What to try, from the profile alone. `run` is what tests the advice.
+
+use super::Line;
+use crate::results::percent;
+use reconverge_plan::{Bound, LaunchCounts, Machine, Plan, Profile, Site, SiteKind, launches};
+use reconverge_ptx::analysis::{Cfg, Dominators, Loops};
+use reconverge_ptx::{BlockId, Effect};
+
+/// A line that loses less than this share of all lane slots gets no advice.
+const WORTH_ADVICE: f64 = 0.08;
+/// An arm with fewer warp instructions than this costs less than moving a thread would.
+const CHEAP_ARM: f64 = 16.0;
+
+fn longest_launch(profile: &Profile) -> Option<&LaunchCounts> {
+    profile.launches.iter().max_by(|a, b| a.time_ms.total_cmp(&b.time_ms))
+}
+
+/// What a reader has to know before trusting the numbers.
+pub fn caveats(plan: &Plan, profile: &Profile, machine: &Machine) -> Vec<String> {
+    let mut notes = Vec::new();
+    if plan.module.debug_build {
+        notes.push(
+            "this is a debug build (-G), with branches that an optimised build lacks; compile with -lineinfo".into(),
+        );
+    }
+    if profile.sampled {
+        notes.push("the model ran a sample of the blocks; its counts are scaled up from those".into());
+    }
+    let Some(launch) = longest_launch(profile) else { return notes };
+    if launch.fill < 0.5 && !profile.sampled {
+        let threads = launch.threads / launch.launches.max(1);
+        let own = launches(&plan.steps).into_iter().find(|step| step.kernel == launch.kernel);
+        let blocks =
+            own.and_then(|own| own.grid.iter().map(|size| size.count(&mut &plan.params).ok()).product::<Option<u64>>());
+        let idle_sms = match blocks.map(|blocks| u64::from(machine.sms).saturating_sub(blocks)) {
+            Some(idle @ 1..) => format!(" and {idle} of the {} SMs", machine.sms),
+            _ => String::new(),
+        };
+        notes.push(format!(
+            "the machine is underfilled: {threads} threads leave {} of its warp slots{idle_sms} unused, which is not \
+             divergence; to stand for a larger input, model fewer SMs with --sms",
+            percent(1.0 - launch.fill)
+        ));
+    }
+    if launch.bound == Bound::LongestThread {
+        notes.push("the estimate is bound by its longest thread".into());
+    }
+    notes
+}
+
+pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], lines: &[Line]) -> Vec<String> {
+    let share = |site: &Site| {
+        sites.iter().filter(|other| other.origin == site.origin).map(|other| other.lost).sum::<f64>()
+            / profile.lane_slots()
+    };
+    let mut worst: Vec<&Site> = Vec::new();
+    for site in sites.iter().take(64).filter(|site| share(site) >= WORTH_ADVICE) {
+        if worst.iter().all(|known| known.origin != site.origin) {
+            worst.push(site);
+        }
+    }
+    let launch = longest_launch(profile);
+    let straggles = launch.is_some_and(|launch| launch.longest_warp_ms > 0.8 * launch.time_ms);
+    let mut advice = Vec::new();
+    match (launch.map(|launch| launch.bound), worst.first()) {
+        (_, None) => advice.push("No branch or loop leaves enough lanes idle to be worth a rewrite.".into()),
+        (Some(Bound::Memory), Some(_)) => advice.push(
+            "Memory traffic sets the time, not idle lanes, and regrouping threads would scatter their accesses: leave \
+             the kernel alone."
+                .into(),
+        ),
+        (Some(Bound::Atomics), Some(_)) => {
+            advice.push("Atomic operations set the time, not idle lanes: add up within a warp or block first.".into());
+        }
+        (bound, Some(site)) if site.kind == SiteKind::Loop && (straggles || bound == Some(Bound::LongestThread)) => {
+            advice.push(format!(
+                "{}: the longest thread sets the time, and no regrouping shortens that one thread; split its work \
+                 between threads.",
+                site.origin
+            ));
+        }
+        _ => advice.extend(worst.iter().filter_map(|site| for_site(plan, profile, site))),
+    }
+    let entry = profile.block(&plan.kernel, BlockId::ENTRY).filter(|entry| entry.warps > 0);
+    let present = entry.map_or(1.0, |entry| entry.lanes as f64 / (entry.warps as f64 * f64::from(profile.warp_width)));
+    if present < 0.9 {
+        let (missing, width) = (percent(1.0 - present), profile.warp_width);
+        advice.push(format!("{missing} of the lanes never get a thread: make the block's size a multiple of {width}."));
+    }
+    advice.extend(for_memory(lines));
+    advice
+}
+
+fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<String> {
+    let body = plan.module.function(&site.function)?.body.as_ref()?;
+    let cfg = Cfg::new(body);
+    let dominators = Dominators::new(&cfg);
+    let loops = Loops::new(&cfg, &dominators);
+    let advice = match &site.kind {
+        SiteKind::Loop if loops.around(site.block).count() > 1 => {
+            "lanes wait for the longest run of this inner loop; try `merge-loops`, which lets each start its next \
+             outer iteration"
+        }
+        SiteKind::Loop => {
+            "lanes wait for the longest run of this loop; try `sort` if its length is known before it starts, and \
+             `queue` if not"
+        }
+        SiteKind::Branch { arms, join, within, .. } => {
+            let cost = |&&(_, arm): &&(BlockId, BlockId)| {
+                let inside =
+                    body.block_ids().filter(|&block| cfg.is_reachable(block) && dominators.dominates(arm, block));
+                let issued: f64 =
+                    inside.filter_map(|block| profile.block(&site.function, block)).map(|counts| counts.issued()).sum();
+                let runs = profile.block(&site.function, arm).map_or(0, |counts| counts.warps);
+                if Some(arm) == *join { 0.0 } else { issued / runs.max(1) as f64 }
+            };
+            let heavy = arms.iter().filter(|arm| cost(arm) >= CHEAP_ARM).count();
+            let around = within.and_then(|header| loops.headed_by(header)).into_iter().flat_map(|found| &found.blocks);
+            let has_barrier = around.flat_map(|&block| &body[block].insts).any(|inst| inst.effect() == Effect::Barrier);
+            match (heavy, within.is_some() && !has_barrier) {
+                (0, _) => "this branch is too short to regroup threads for; try `predicate`, or leave it",
+                (1, false) => "few lanes enter this branch; try `compact`, which packs them into full warps",
+                (1, true) => "a few lanes at a time take this branch; try `delay`, which makes them wait for company",
+                (2, false) => "a warp runs both sides of this branch; try `sort`, or `meld` if the sides are alike",
+                (2, true) => "a warp runs both sides of this branch; try `meld` if the sides are alike, or `delay`",
+                (_, false) => "a warp runs many paths of this branch in turn; try `sort`, which groups threads by path",
+                (_, true) => "a warp runs many paths of this branch in turn; try `delay` or `wavefront`",
+            }
+        }
+    };
+    Some(format!("{}: {advice}.", site.origin))
+}
+
+/// The worst scattered access and the worst bank conflict, if they are a large part of their kind of traffic.
+fn for_memory(lines: &[Line]) -> Vec<String> {
+    let mut advice = Vec::new();
+    if let Some(line) = lines.iter().max_by_key(|line| line.sectors).filter(|line| line.sectors > 16 * line.requests) {
+        let (label, sectors) = (&line.place.label, line.sectors as f64 / line.requests as f64);
+        advice.push(format!(
+            "{label}: each access touches {sectors:.1} sectors; let neighbouring lanes use neighbouring addresses."
+        ));
+    }
+    if let Some(line) = lines
+        .iter()
+        .max_by_key(|line| line.bank_conflicts)
+        .filter(|line| line.bank_conflicts >= line.shared_requests.max(1))
+    {
+        let (label, ways) = (&line.place.label, 1.0 + line.bank_conflicts as f64 / line.shared_requests as f64);
+        advice.push(format!(
+            "{label}: {ways:.0}-way bank conflicts in shared memory; pad the rows or change the stride."
+        ));
+    }
+    advice
+}

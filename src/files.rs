@@ -1,0 +1,156 @@
+//! Reading files from disk or from the binary, with errors that show the place, and writing them atomically.
+
+use crate::{Error, Result};
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::DeserializeOwned;
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+/// The names and contents of a folder's files, built into the binary.
+#[derive(Clone, Copy)]
+pub struct Embedded(&'static [(&'static str, &'static [u8])]);
+
+impl Embedded {
+    /// The names of its TOML files, without the extension.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().filter_map(|(name, _)| name.strip_suffix(".toml"))
+    }
+}
+
+/// What the paths in a file are relative to.
+#[derive(Clone)]
+pub enum Folder {
+    Disk(PathBuf),
+    Embedded(Embedded),
+}
+
+impl Folder {
+    pub fn path(&self, name: &str) -> PathBuf {
+        match self {
+            Folder::Disk(folder) => folder.join(name),
+            Folder::Embedded(_) => name.into(),
+        }
+    }
+
+    pub fn read(&self, name: &str) -> Result<Cow<'static, [u8]>> {
+        match self {
+            Folder::Disk(_) => read(&self.path(name)).map(Cow::Owned),
+            Folder::Embedded(Embedded(files)) => match files.iter().find(|(known, _)| *known == name) {
+                Some((_, bytes)) => Ok(Cow::Borrowed(bytes)),
+                None => Err(Error(format!("{name} is not built in"))),
+            },
+        }
+    }
+
+    pub fn read_text(&self, name: &str) -> Result<String> {
+        Ok(text(&self.read(name)?))
+    }
+}
+
+/// A whole file. Devices are refused, as they may never end.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    match std::fs::metadata(path).map_err(|error| Error::about(path, error))?.is_file() {
+        true => std::fs::read(path).map_err(|error| Error::about(path, error)),
+        false => Err(Error::about(path, "not a file")),
+    }
+}
+
+/// UTF-8, or whatever a byte-order mark says.
+pub fn text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// A workload or experiment file.
+#[derive(Clone)]
+pub struct Document {
+    /// The file's name without folder and extension.
+    pub name: String,
+    pub folder: Folder,
+    path: PathBuf,
+    text: String,
+}
+
+impl Document {
+    /// Opens a built-in by its name, or else a file relative to `folder`.
+    pub fn open(target: &str, folder: &Folder, built_in: &[Embedded]) -> Result<Document> {
+        if let Some(&files) = built_in.iter().find(|files| files.names().any(|name| name == target)) {
+            let (folder, path) = (Folder::Embedded(files), format!("{target}.toml"));
+            return Ok(Document { name: target.into(), text: folder.read_text(&path)?, folder, path: path.into() });
+        }
+        let path = folder.path(target);
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("cu" | "ptx") => {
+                let problem = format!("describe its launch in a workload file first: `reconverge init {target}`");
+                Err(Error::about(&path, problem))
+            }
+            None if !path.is_file() => {
+                let names = built_in.iter().flat_map(|files| files.names());
+                Err(Error(reconverge_plan::unknown("file or built-in", target, names)))
+            }
+            _ => Ok(Document {
+                name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+                folder: Folder::Disk(path.parent().unwrap_or(&path).into()),
+                text: folder.read_text(target)?,
+                path,
+            }),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = with_suggestion(error.message());
+            match error.span().filter(|span| span.end > 0) {
+                Some(span) => self.error(span, message),
+                None => Error::about(&self.path, message),
+            }
+        })
+    }
+
+    /// An error that shows the line where `span` starts.
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> Error {
+        let line_end = self.text[span.start..].find(['\r', '\n']).map_or(self.text.len(), |end| span.start + end);
+        let path = self.path.display().to_string();
+        let mark = AnnotationKind::Primary.span(span.start..span.end.min(line_end));
+        let snippet = Snippet::source(&self.text).path(&path).annotation(mark);
+        let report = Level::ERROR.no_name().secondary_title(message.to_string()).element(snippet);
+        Error(Renderer::plain().render(&[report]))
+    }
+}
+
+/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
+fn with_suggestion(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match (message.split(" `").next(), quoted.next()) {
+        (Some("unknown field"), Some(name)) => reconverge_plan::unknown("key", name, quoted),
+        (Some("unknown variant"), Some(name)) => reconverge_plan::unknown("choice", name, quoted),
+        (Some("missing field"), Some(name)) => format!("the key `{name}` is missing"),
+        _ => message.into(),
+    }
+}
+
+/// Writes a whole file or, on failure, leaves what was there. Makes its folder.
+pub fn write_with(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let attempt = || {
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut file = BufWriter::new(atomic_write_file::AtomicWriteFile::open(path)?);
+        contents(&mut file)?;
+        file.into_inner()?.commit()
+    };
+    attempt().map_err(|error: io::Error| Error::about(path, error))
+}
+
+/// As [`write_with`], for contents that are at hand.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, |file| file.write_all(contents.as_ref()))
+}
+
+/// A name as one part of a path.
+pub fn path_part(name: &str) -> String {
+    let forbidden = |c: char| c == '/' || c == '\\' || (cfg!(windows) && ":<>|?*\"".contains(c));
+    if name.chars().all(|c| c == '.') { format!("_{name}") } else { name.replace(forbidden, "_") }
+}

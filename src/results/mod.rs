@@ -1,0 +1,12 @@
+//! Rows, and the forms that they take: a table, JSON, CSV and the store that lets a sweep resume.
+
+mod row;
+mod spreadsheet;
+mod store;
+mod table;
+
+pub use row::{Counters, Row, Status, Stretch};
+pub(crate) use row::{VERSION, describe_params};
+pub(crate) use spreadsheet::{csv_text, to_csv};
+pub(crate) use store::{Position, Store, read_rows};
+pub(crate) use table::{percent, plain_table, significant, table};

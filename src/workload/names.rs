@@ -1,0 +1,220 @@
+//! Finding kernels and variables by their names in the source, and reading types back from mangled names.
+
+use reconverge_plan::Element;
+use reconverge_ptx::{Function, Module, Space, Type, Variable, demangle};
+
+/// The text split at the commas that no bracket encloses.
+pub fn split_list(text: &str) -> Vec<&str> {
+    let (mut parts, mut depth, mut start) = (Vec::new(), 0, 0);
+    for (at, c) in text.char_indices() {
+        match c {
+            '(' | '<' | '[' => depth += 1,
+            ')' | '>' | ']' => depth -= 1,
+            ',' if depth == 0 => parts.push(text[std::mem::replace(&mut start, at + 1)..at].trim()),
+            _ => {}
+        }
+    }
+    parts.extend(Some(text[start..].trim()).filter(|last| !last.is_empty()));
+    parts
+}
+
+/// A demangled name, such as `ns::f<float>(float*, int)`.
+pub struct SourceName(String);
+
+impl SourceName {
+    pub fn of(symbol: &str) -> SourceName {
+        SourceName(demangle(symbol).trim_start_matches("void ").replace("(anonymous namespace)::", ""))
+    }
+
+    pub fn full(&self) -> &str {
+        &self.0
+    }
+
+    /// `ns::f<float>`, and the parameter list if the name has one.
+    fn parts(&self) -> (&str, Option<&str>) {
+        let mut depth = 0;
+        let open = self.0.rfind(|c| {
+            depth += i32::from(c == ')') - i32::from(c == '(');
+            depth == 0
+        });
+        match open.filter(|_| self.0.ends_with(')')) {
+            Some(open) => (&self.0[..open], Some(&self.0[open + 1..self.0.len() - 1])),
+            None => (&self.0, None),
+        }
+    }
+
+    /// `f`
+    pub fn bare(&self) -> &str {
+        bare(&self.0)
+    }
+
+    /// The ways to write it, the shortest first.
+    fn spellings(&self) -> [&str; 4] {
+        [self.bare(), self.0.split(['<', '(']).next().unwrap_or_default(), self.parts().0, &self.0]
+    }
+
+    fn matches(&self, wanted: &str) -> bool {
+        let wanted = wanted.trim().trim_start_matches("void ").replace(' ', "");
+        let mut spellings = self.spellings().into_iter().map(|spelling| spelling.replace(' ', ""));
+        spellings.any(|spelling| spelling == wanted || spelling.ends_with(&format!("::{wanted}")))
+    }
+}
+
+fn bare(name: &str) -> &str {
+    name.split(['<', '(']).next().and_then(|path| path.rsplit("::").next()).unwrap_or(name).trim()
+}
+
+/// The one symbol that `wanted` names; `None` if there is none.
+fn find<'a>(kind: &str, wanted: &str, symbols: &[&'a str]) -> Result<Option<&'a str>, String> {
+    if let Some(exact) = symbols.iter().find(|&&symbol| symbol == wanted) {
+        return Ok(Some(exact));
+    }
+    let found: Vec<&str> = symbols.iter().copied().filter(|symbol| SourceName::of(symbol).matches(wanted)).collect();
+    match found[..] {
+        [] | [_] => Ok(found.first().copied()),
+        _ => Err(format!("`{wanted}` could be any of these {kind}s; write one in full:{}", listed(&found))),
+    }
+}
+
+pub fn listed(symbols: &[&str]) -> String {
+    symbols.iter().map(|symbol| format!("\n  {}", SourceName::of(symbol).0)).collect()
+}
+
+/// The shortest name that finds this kernel.
+pub fn shortest(module: &Module, kernel: &Function) -> String {
+    let name = SourceName::of(&kernel.name);
+    let finds_it = |spelling: &&str| find_kernel(module, spelling, "").is_ok_and(|found| found.name == kernel.name);
+    name.spellings().into_iter().find(finds_it).unwrap_or(&kernel.name).into()
+}
+
+/// `source` is the CUDA text, if there is any; it helps to explain a kernel that the PTX lacks.
+pub fn find_kernel<'a>(module: &'a Module, wanted: &str, source: &str) -> Result<&'a Function, String> {
+    let symbols: Vec<&str> = module.kernels().map(|kernel| kernel.name.as_str()).collect();
+    if let Some(kernel) = find("kernel", wanted, &symbols)?.and_then(|symbol| module.function(symbol)) {
+        return Ok(kernel);
+    }
+    let name = bare(wanted);
+    let namesakes: Vec<&str> = symbols.iter().copied().filter(|symbol| SourceName::of(symbol).bare() == name).collect();
+    let instantiate = format!(
+        "a template gives code only where it is launched or instantiated, as by \
+         `template __global__ void {name}<...>(...);`"
+    );
+    Err(if !namesakes.is_empty() {
+        format!("there is no kernel `{wanted}`; {instantiate}. There are:{}", listed(&namesakes))
+    } else if declaration(source, name).is_some_and(|(before, _)| before.contains("template")) {
+        format!("`{name}` is never instantiated: {instantiate}")
+    } else {
+        reconverge_plan::unknown(
+            "kernel",
+            wanted,
+            symbols.iter().map(|symbol| SourceName::of(symbol).bare().to_owned()),
+        )
+    })
+}
+
+/// The `__constant__` and `__device__` variables that the user declared.
+pub fn user_variables(module: &Module) -> impl Iterator<Item = &Variable> {
+    module.variables.iter().filter(|variable| {
+        let compilers = variable.name.starts_with('$') || variable.name.starts_with("__");
+        let opaque = matches!(variable.ty, Type::TexRef | Type::SurfRef | Type::SamplerRef);
+        matches!(variable.space, Space::Global | Space::Const) && variable.bytes() > 0 && !compilers && !opaque
+    })
+}
+
+pub fn find_variable<'a>(module: &'a Module, wanted: &str) -> Result<&'a Variable, String> {
+    let symbols: Vec<&str> = user_variables(module).map(|variable| variable.name.as_str()).collect();
+    let names = symbols.iter().map(|symbol| SourceName::of(symbol).bare().to_owned());
+    let found = find("variable", wanted, &symbols)?.and_then(|symbol| module.variable(symbol));
+    found.ok_or_else(|| reconverge_plan::unknown("__constant__ or __device__ variable", wanted, names))
+}
+
+/// Each declaration of a kernel in CUDA text: what stands before its name, and its parameter list.
+pub fn declarations<'a>(source: &'a str, name: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    source.match_indices(name).filter_map(move |(at, _)| {
+        let before = source[..at].rsplit([';', '}', '{']).next()?;
+        let list = source[at + name.len()..].trim_start().strip_prefix('(')?;
+        let mut depth = 1;
+        let end = list.find(|c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            depth == 0
+        })?;
+        (before.contains("__global__") && before.ends_with(char::is_whitespace)).then(|| (before, &list[..end]))
+    })
+}
+
+fn declaration<'a>(source: &'a str, name: &str) -> Option<(&'a str, &'a str)> {
+    declarations(source, name).next()
+}
+
+/// What is known of a kernel's parameter.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Parameter {
+    /// `None` if only the PTX is known, which does not tell a pointer from a 64-bit integer.
+    pub pointer: Option<bool>,
+    /// Its type, or the type that it points to.
+    pub element: Option<Element>,
+}
+
+impl Parameter {
+    /// From a C++ type, or a declaration with a name.
+    pub fn from_cpp(text: &str) -> Parameter {
+        let words: Vec<&str> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let stars = text.matches(['*', '[']).count();
+        let unsigned = words.contains(&"unsigned");
+        let named = |word: &&str| {
+            // A vector such as `float4` is a run of its scalars.
+            let scalar =
+                word.strip_suffix(['2', '3', '4']).filter(|rest| stars == 1 && rest.ends_with(char::is_alphabetic));
+            Some(match scalar.unwrap_or(word) {
+                "float" => Element::F32,
+                "double" => Element::F64,
+                "half" | "__half" => Element::F16,
+                "char" if unsigned => Element::U8,
+                "short" if unsigned => Element::U16,
+                "long" if unsigned => Element::U64,
+                "char" | "int8_t" => Element::I8,
+                "short" | "int16_t" => Element::I16,
+                "long" | "longlong" | "int64_t" => Element::I64,
+                "int" if !unsigned => Element::I32,
+                "int32_t" => Element::I32,
+                "bool" | "uchar" | "uint8_t" => Element::U8,
+                "ushort" | "uint16_t" => Element::U16,
+                "uint" | "uint32_t" => Element::U32,
+                "ulong" | "ulonglong" | "size_t" | "uint64_t" => Element::U64,
+                other => Element::ALL.into_iter().find(|element| element.to_string() == other)?,
+            })
+        };
+        let element = words.iter().find_map(named).or(unsigned.then_some(Element::U32));
+        Parameter { pointer: Some(stars > 0), element: element.filter(|_| stars < 2 && !text.contains('<')) }
+    }
+
+    fn from_ptx(param: &Variable) -> Parameter {
+        let element = match param.ty {
+            _ if !param.dimensions.is_empty() => None,
+            Type::U8 | Type::S8 => Some(Element::U8),
+            Type::U16 | Type::S16 => Some(Element::U16),
+            Type::U32 | Type::S32 => Some(Element::U32),
+            Type::F32 => Some(Element::F32),
+            Type::F64 => Some(Element::F64),
+            _ => None,
+        };
+        Parameter { pointer: (element.is_some() || !param.dimensions.is_empty()).then_some(false), element }
+    }
+}
+
+/// What the mangled name and the PTX say of each parameter.
+pub fn parameters(kernel: &Function) -> Vec<Parameter> {
+    let name = SourceName::of(&kernel.name);
+    let types = name.parts().1.map(split_list).filter(|types| types.len() == kernel.params.len());
+    let each = |(at, param): (usize, &Variable)| {
+        let ptx = Parameter::from_ptx(param);
+        match types.as_ref().map(|types| Parameter::from_cpp(types[at])) {
+            Some(cpp) if cpp.pointer == Some(true) && param.dimensions.is_empty() => cpp,
+            Some(Parameter { element: Some(element), .. }) if element.bytes() as u64 == param.bytes() => {
+                Parameter { pointer: Some(false), element: Some(element) }
+            }
+            _ => ptx,
+        }
+    };
+    kernel.params.iter().enumerate().map(each).collect()
+}

@@ -1,0 +1,119 @@
+//! Sweeps, their stored results, and figures.
+
+use crate::sandbox::{Sandbox, assert_has};
+use crate::workloads::TWICE;
+use serde_json::Value;
+use std::process::Stdio;
+
+const SWEEP: &str = r#"workloads = ["ragged", "sparse_branch"]
+seeds = [1, 2]
+params = { n = 2048 }
+sweep = { sigma = [0.5, 1.5], rounds = [4, 16, 64] }
+figure = [{ name = "spread", kind = "sweep", x = "sigma", value = "efficiency" }]
+"#;
+
+fn sweep() -> (Sandbox, Value) {
+    let sandbox = Sandbox::new();
+    let plain = sandbox.write("e.toml", SWEEP).json("run e.toml");
+    (sandbox, plain)
+}
+
+#[test]
+fn each_workload_is_swept_over_its_own_parameters() {
+    let (_, rows) = sweep();
+    let baselines = rows.as_array().unwrap().iter().filter(|row| row["strategy"] == "baseline");
+    let jobs: Vec<String> = baselines.map(|row| row["settings"].to_string()).collect();
+    assert_eq!(jobs.len(), 2 * 2 + 3 * 2);
+    assert_eq!(jobs[1], r#"{"n":2048,"seed":2,"sigma":0.5}"#);
+}
+
+#[test]
+fn shards_give_the_rows_of_one_plain_run() {
+    let (sandbox, plain) = sweep();
+    for shard in ["3/3", "1/3", "2/3"] {
+        sandbox.ok(&format!("run e.toml --out out --shard {shard}"));
+    }
+    assert_eq!(sandbox.json("chart out"), plain);
+    assert_has(sandbox.read("out/spread.svg"), "sigma");
+}
+
+#[test]
+fn a_killed_sweep_resumes() {
+    let (sandbox, plain) = sweep();
+    let mut child = sandbox.command("run e.toml --out out").stdout(Stdio::null()).spawn().unwrap();
+    let finished = || std::fs::read_to_string(sandbox.path("out/rows.jsonl")).unwrap_or_default();
+    while !finished().contains('\n') && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.write("out/rows.jsonl", finished() + r#"{"key":"cut sho"#);
+
+    let resumed = sandbox.run("run e.toml --out out --json");
+    assert_has(&resumed.stderr, "Reused");
+    assert_eq!(serde_json::from_str::<Value>(&resumed.stdout).unwrap(), plain);
+    assert_eq!(sandbox.json("chart out"), plain);
+}
+
+#[test]
+fn an_edited_kernel_input_or_machine_never_reuses_a_row() {
+    let sandbox = Sandbox::new();
+    let mut machine = reconverge::plan::Machine::h100();
+    sandbox.write("w.toml", TWICE).write("m.toml", machine.to_toml());
+    let reuses = || sandbox.run("run w.toml --machine m.toml --out out --shard 1/1").stderr.contains("Reused");
+    assert!(!reuses() && reuses());
+    sandbox.write("w.toml", TWICE.replace("30", "31"));
+    assert!(!reuses());
+    sandbox.write("program.ptx", sandbox.read("program.ptx").replace("shl.b32", "shr.b32"));
+    assert!(!reuses());
+    machine.clock_ghz *= 2.0;
+    sandbox.write("m.toml", machine.to_toml());
+    assert!(!reuses() && reuses());
+    assert_eq!(sandbox.json("chart out"), sandbox.json("run w.toml --machine m.toml"), "the latest rows count");
+}
+
+#[test]
+fn results_of_another_version_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.json", r#"[{"version": 2}]"#);
+    assert_has(sandbox.refusal("chart rows.json"), "these results have version 2");
+}
+
+#[test]
+fn names_stay_text_in_every_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("w.toml", format!("{TWICE}[[variant]]\nname = '=f<a,b>&_'")).ok("run w.toml --out out");
+    assert_has(sandbox.read("out/speedup.svg"), "=f&lt;a,b&gt;&amp;_");
+    assert_has(sandbox.read("out/speedup.tex"), r"=f\textless{}a,b\textgreater{}\&\_");
+    for file in ["out/speedup.csv", "out/results.csv"] {
+        assert_has(sandbox.read(file), "\"'=f<a,b>&_\"");
+    }
+    assert!(!sandbox.read("out/report.html").contains("f<a"));
+    let pdf = std::fs::read(sandbox.path("out/speedup-column.pdf")).unwrap();
+    assert_has(String::from_utf8_lossy(&pdf), "FontFile");
+    assert!(std::fs::read(sandbox.path("out/speedup.png")).unwrap().starts_with(b"\x89PNG"));
+}
+
+#[test]
+fn mistakes_are_found_before_anything_runs() {
+    let sandbox = Sandbox::new();
+    let refusal = |right, wrong| sandbox.write("e.toml", SWEEP.replace(right, wrong)).refusal("run e.toml");
+    assert_has(refusal("sigma = [", "sigam = ["), "did you mean `sigma`?");
+    assert_has(refusal("x = \"sigma\"", "x = \"sigm\""), "did you mean `sigma`?");
+    assert_has(refusal("\"ragged\"", "\"raged\""), "did you mean `ragged`?");
+    assert_has(refusal("seeds", "seedz"), "did you mean `seeds`?");
+    assert_has(refusal("rounds = [4, 16, 64]", "nothing.knob = [1]"), "`nothing` is not among the strategies");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_sbatch_script_runs_its_shard() {
+    let (sandbox, plain) = sweep();
+    let script = sandbox.ok("slurm --shards 2 --partition debug -- e.toml --out 'it'\\''s $HOME'");
+    assert_has(&script, "#SBATCH --array=1-2\n");
+    for task in ["1", "2"] {
+        let ran = std::process::Command::new("bash").args(["-c", &script]).env("SLURM_ARRAY_TASK_ID", task).output();
+        assert!(ran.unwrap().status.success());
+    }
+    assert_eq!(sandbox.json("chart 'it'\\''s $HOME'"), plain);
+}

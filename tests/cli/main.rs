@@ -1,0 +1,8 @@
+//! The command line, as a user meets it. Tests that need nvcc or ptxas are ignored; `.ci/run` runs them too.
+
+mod commands;
+mod experiments;
+mod questions;
+mod sandbox;
+mod toolkit;
+mod workloads;
