@@ -28,11 +28,15 @@ mod figures;
 mod files;
 pub mod lab;
 mod numbers;
+mod plugin;
 mod report;
 pub mod results;
+pub mod rewrite;
 mod runner;
+pub mod soundness;
 pub mod workload;
 
 pub use cli::main;
 pub use error::{Error, Result};
 pub use lab::{Lab, Rig, Verdict};
+pub use plugin::Exec;

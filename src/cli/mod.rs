@@ -1,17 +1,19 @@
 //! The command line. Each command is a file with its arguments and a `run`.
 
 mod chart;
+mod check;
 mod doctor;
 mod init;
 mod list;
 mod options;
 mod profile;
 mod progress;
+mod rewrite;
 mod run;
 mod slurm;
 
-use crate::{Error, Result};
-use clap::{CommandFactory, Parser, Subcommand};
+use crate::{Error, Exec, Result};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use reconverge_plan::{Failure, Registry, Spec};
 use std::io::Write;
 use std::process::ExitCode;
@@ -35,6 +37,10 @@ enum Command {
     Run(run::Args),
     /// Show the losses by source line, and what to try
     Profile(profile::Args),
+    /// Write a rewritten kernel with a C++ launcher, for your own program
+    Rewrite(rewrite::Args),
+    /// Check on random kernels that strategies keep every output
+    Check(check::Args),
     /// Write a workload file to fill in, from a kernel's signature
     Init(init::Args),
     /// Draw the figures from saved results, without running anything
@@ -53,16 +59,20 @@ enum Command {
 /// end starts a second copy of the program, which this turns into its worker.
 pub fn main(registry: Registry) -> ExitCode {
     reconverge_cuda::serve_if_worker();
-    let outcome = match Cli::parse().command {
+    let matches = Cli::command().get_matches();
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let outcome = with_programs(registry, &matches).and_then(|registry| match command {
         Command::Run(args) => run::run(&args, registry),
         Command::Profile(args) => profile::run(&args, &registry),
+        Command::Rewrite(args) => rewrite::run(&args, &registry),
+        Command::Check(args) => check::run(&args, &registry),
         Command::Init(args) => init::run(&args),
         Command::Chart(args) => chart::run(&args),
         Command::Slurm(args) => slurm::run(&args),
         Command::Completions { shell } => completions(shell),
         Command::List(args) => list::run(&args, &registry),
         Command::Doctor(args) => doctor::run(&args),
-    };
+    });
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         BAD_INPUT.into()
@@ -73,6 +83,13 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "reconverge", &mut script);
     print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+}
+
+/// Adds each `exec:PATH` that a `--strategy` names. Files cannot name one, so opening a file never runs a program.
+fn with_programs(registry: Registry, matches: &ArgMatches) -> Result<Registry> {
+    let given = |id| matches.subcommand().and_then(|(_, args)| args.try_get_many::<String>(id).ok().flatten());
+    let mut specs = ["strategy", "strategies"].into_iter().filter_map(given).flatten();
+    specs.try_fold(registry, |registry, spec| Exec::register(registry, spec))
 }
 
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.

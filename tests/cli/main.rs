@@ -2,6 +2,8 @@
 
 mod commands;
 mod experiments;
+mod launchers;
+mod plugins;
 mod questions;
 mod sandbox;
 mod toolkit;

@@ -1,0 +1,64 @@
+//! `reconverge check`
+
+use super::options::BackendName;
+use super::{FAULT, json, print, progress};
+use crate::soundness::{Check, PROFILE_SEED, RandomKernel};
+use crate::{Error, Result, Rig};
+use reconverge_plan::{Machine, Registry};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// No more failures than this are shown and written out.
+const MOST_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to check; repeatable [default: every strategy but auto]
+    #[arg(long = "strategy", value_name = "SPEC")]
+    strategies: Vec<String>,
+    /// How many random kernels to try
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    kernels: u32,
+    /// The number of the first kernel
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
+    /// What runs the kernels
+    #[arg(long, value_enum, default_value_t)]
+    backend: BackendName,
+    /// The GPU that the model imitates
+    #[arg(long, value_name = "NAME|FILE", default_value = "h100")]
+    machine: String,
+    /// Write each failing kernel here, as a workload
+    #[arg(long, value_name = "DIR", default_value = "failures")]
+    out: PathBuf,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args, registry: &Registry) -> Result<ExitCode> {
+    let gpu = args.backend.open()?.map(|gpu| gpu as _);
+    let mut check = Check::new(registry, Rig { gpu, ..Rig::new(Machine::load(&args.machine)?) });
+    if !args.strategies.is_empty() {
+        check.subjects =
+            args.strategies.iter().map(|spec| registry.parse(spec).map_err(Error)).collect::<Result<_>>()?;
+    }
+    let (bar, first) = (progress::bar(args.kernels as usize), u64::from(args.seed));
+    let report = check.run(first..first + u64::from(args.kernels), &|| bar.inc(1))?;
+    drop(bar);
+    print(if args.json { json(&report)? } else { report.to_string() })?;
+
+    let tuned_on = format!("--profile-seed={PROFILE_SEED}");
+    for failure in report.failures.iter().take(MOST_SHOWN) {
+        let workload = RandomKernel::new(failure.seed).write(&args.out)?.display().to_string();
+        let mut words = vec!["run", &workload, "--strategy", &failure.spec, &tuned_on];
+        words.extend((args.machine != "h100").then_some(["--machine", &args.machine]).into_iter().flatten());
+        words.extend((args.backend == BackendName::Gpu).then_some("--backend=gpu"));
+        let command = shlex::try_join(words).map_err(Error::new)?;
+        eprintln!(
+            "\nerror: {} on kernel {}: {}\n    reconverge {command}",
+            failure.spec, failure.seed, failure.problem
+        );
+    }
+    Ok(if report.failures.is_empty() { ExitCode::SUCCESS } else { FAULT.into() })
+}

@@ -1,0 +1,92 @@
+//! Checks on random kernels that a strategy either declines or keeps every output.
+//!
+//! Each rewrite is tuned on one set of inputs and checked on another, of another size. A report depends only on the
+//! seeds, the strategies and the machine.
+//!
+//! ```
+//! use reconverge::{Rig, plan::Machine, soundness::Check};
+//!
+//! // Add yours with `.with(MyStrategy)`, and name it below.
+//! let registry = reconverge::strategies::registry();
+//! let mut check = Check::new(&registry, Rig::new(Machine::h100()));
+//! check.subjects = vec![registry.parse("predicate")?];
+//! let report = check.run(0..5, &|| ())?;
+//! assert!(report.failures.is_empty(), "{:?}", report.failures);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod generate;
+mod report;
+mod trials;
+
+pub use generate::RandomKernel;
+pub use report::{Failed, Report, Tally};
+
+use crate::runner::Job;
+use crate::workload::Overrides;
+use crate::{Lab, Result, Rig, Verdict};
+use rayon::prelude::*;
+use reconverge_plan::{Failure, Plan, Registry, RunErrorKind, Spec};
+use std::ops::Range;
+
+/// The seed of the inputs that rewrites are tuned on. They are checked on seed 1.
+pub const PROFILE_SEED: u64 = 2;
+
+/// Strategies to check, and what to run them on.
+pub struct Check<'a> {
+    /// Each is tried as it is, with random values for its other knobs, and before or after another strategy.
+    pub subjects: Vec<Spec>,
+    registry: &'a Registry,
+    rig: Rig,
+}
+
+impl<'a> Check<'a> {
+    /// A check of every strategy but `auto`, which only combines the others.
+    pub fn new(registry: &'a Registry, rig: Rig) -> Check<'a> {
+        Check { subjects: trials::single_strategies(registry), registry, rig }
+    }
+
+    /// Tries the kernels with these seeds, in parallel, and calls `on_kernel` after each.
+    pub fn run(&self, seeds: Range<u64>, on_kernel: &(dyn Fn() + Sync)) -> Result<Report> {
+        let each = |seed| self.kernel(&RandomKernel::new(seed)).inspect(|_| on_kernel());
+        seeds.into_par_iter().map(each).try_reduce(Report::default, |first, second| Ok(first.merged(second)))
+    }
+
+    fn kernel(&self, kernel: &RandomKernel) -> Result<Report> {
+        let workload = kernel.load()?;
+        let machine = self.rig.machine.with_sms(workload.sms.unwrap_or(1));
+        let (workload, overrides, profile_seed) = (workload.into(), Overrides::new(), Some(PROFILE_SEED));
+        let lab =
+            Job { workload, machine, overrides, specs: Vec::new(), profile_seed, traced: false }.lab(&self.rig)?;
+
+        let mut report = Report { kernels: 1, ..Report::default() };
+        let failed = |spec: String, problem| Failed { seed: kernel.seed, spec, problem };
+        if lab.run(lab.baseline()).is_err_and(|error| error.kind == RunErrorKind::Unsupported) {
+            return Ok(Report { skipped: 1, ..report });
+        } else if let Some(problem) = problem(&lab, lab.baseline()) {
+            return Ok(Report { failures: vec![failed("baseline".into(), problem)], ..report });
+        }
+        let trials = trials::choose(kernel, &self.subjects, self.registry, &lab);
+        let rewrites: Vec<_> = trials.iter().map(|trial| lab.rewrite(self.registry, &trial.spec)).collect();
+        // Side by side, so that a GPU compiles them together.
+        let problems = rewrites.par_iter().map(|rewrite| match rewrite {
+            Ok(rewritten) => problem(&lab, &rewritten.plan),
+            Err(Failure::Broken(problem)) => Some(problem.clone()),
+            Err(Failure::Declined { .. }) => None,
+        });
+        for ((trial, rewrite), problem) in trials.iter().zip(&rewrites).zip(problems.collect::<Vec<_>>()) {
+            report.tallies.entry(trial.subject.clone()).or_default().count(trial.suited, rewrite, problem.is_some());
+            report.failures.extend(problem.map(|problem| failed(trial.spec.to_string(), problem)));
+        }
+        Ok(report)
+    }
+}
+
+/// What is wrong with a plan. Random kernels have no races, so doubt about one counts too.
+fn problem(lab: &Lab, plan: &Plan) -> Option<String> {
+    match lab.check(plan) {
+        Ok(Verdict::Same) => None,
+        Ok(Verdict::Mismatch(reason) | Verdict::Unverified(reason)) => Some(reason),
+        Err(error) => Some(error.to_string()),
+    }
+}
