@@ -50,7 +50,7 @@ impl<'a> Heatmap<'a> {
         let (columns, lines) =
             (distinct(cells.iter().map(|cell| &cell.x)), distinct(cells.iter().map(|cell| &cell.series)));
         let name = |line: &String| super::named(self.axes[1], line);
-        let label_width = widest(lines.iter().map(|line| name(line))).min(canvas.width * 0.3);
+        let label_width = widest(lines.iter().map(name)).min(canvas.width * 0.3);
         let left = label_width + 5.0;
         let longest_word = widest(columns.iter().flat_map(|head| words(head))).min(48.0);
         let least = widest(cells.iter().map(|cell| self.text(cell))).max(longest_word) + 4.0;

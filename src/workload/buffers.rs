@@ -121,7 +121,7 @@ impl<'a> Declared<'a> {
         } else if let Some(fill) = &entry.fill {
             self.only_keys(entry, &["fill", "map", "then", "len", "compare"], "generated")?;
             let map = entry.map.clone().map(Spanned::into_inner);
-            (given.ok_or_else(needs_type)?, Contents::Generated { fill: fill.clone(), map, then: entry.then })
+            (given.ok_or_else(needs_type)?, Contents::Generated { fill: Box::new(fill.clone()), map, then: entry.then })
         } else if entry.len.is_some() || variable.is_some() {
             self.only_keys(entry, &["len", "compare"], "a buffer with no `fill` or `file`")?;
             (given.ok_or_else(needs_type)?, Contents::Blank)

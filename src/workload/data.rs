@@ -64,7 +64,7 @@ pub struct Input {
 pub enum Contents {
     Blank,
     File(Arc<Array>),
-    Generated { fill: Spanned<Fill>, map: Option<Expr>, then: Option<Then> },
+    Generated { fill: Box<Spanned<Fill>>, map: Option<Expr>, then: Option<Then> },
 }
 
 impl Workload {

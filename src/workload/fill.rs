@@ -300,6 +300,6 @@ mod tests {
     #[test]
     fn values_are_pinned_across_platforms_and_versions() {
         let array = generate("lognormal = [4.5, 1.2]", Element::U32, 6, 1);
-        assert_eq!(array.as_slice::<u32>(), [0]);
+        assert_eq!(array.as_slice::<u32>(), [24, 192, 72, 42, 77, 28]);
     }
 }
