@@ -11,7 +11,7 @@ pub fn with_script(body: &str) -> Sandbox {
     sandbox
 }
 
-const RUN: &str = "run reduce --set n=512 --strategy 'exec:my script'";
+const RUN: &str = "run sparse_branch --set n=512 --strategy 'exec:my script'";
 const COPY: &str = r#"cp "$1/plan.json" "$1/module.ptx" "$2""#;
 
 /// The exit status, and the script's row.
@@ -32,7 +32,7 @@ fn a_program_gets_the_profile_by_line_of_the_ptx() {
     let profile: serde_json::Value = serde_json::from_str(&sandbox.read("seen/profile.json")).unwrap();
     let (site, ptx) = (&profile["sites"][0], sandbox.read("seen/module.ptx"));
     assert_has(ptx.lines().nth(site["ptx_line"].as_u64().unwrap() as usize - 1).unwrap(), " bra ");
-    assert_eq!(site["origin"]["source"]["file"], "reduce.cu");
+    assert_eq!(site["origin"]["source"]["file"], "sparse_branch.cu");
     let counts = profile["instructions"].as_array().unwrap().iter().find(|it| it["ptx_line"] == site["ptx_line"]);
     assert!(counts.unwrap()["splits"].as_u64().unwrap() > 0);
     assert_has(sandbox.read("seen/machine.toml"), "warp_width = 32");
@@ -63,10 +63,10 @@ fn a_missing_program_is_bad_input() {
 #[test]
 #[ignore = "needs Python"]
 fn the_python_example_rewrites_and_is_sound() {
-    let (sandbox, spec) = (Sandbox::new(), "--strategy exec:guard.py");
-    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python-plugin/guard.py"), sandbox.path("guard.py"))
+    let (sandbox, spec) = (Sandbox::new(), "--strategy exec:split.py");
+    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python-plugin/split.py"), sandbox.path("split.py"))
         .unwrap();
-    let rows = sandbox.json(&format!("run reduce --set n=512 {spec}"));
-    assert_has(&rows[1]["notes"][0], "guarded the branch");
-    assert!(sandbox.json(&format!("check --kernels 20 {spec}"))["tallies"]["exec:guard.py"]["rewritten"] != 0);
+    let rows = sandbox.json(&format!("run ragged --set n=4096 {spec}"));
+    assert_has(&rows[1]["notes"][0], "4 blocks of 64");
+    assert!(sandbox.json(&format!("check --kernels 30 {spec}"))["tallies"]["exec:split.py"]["rewritten"] != 0);
 }

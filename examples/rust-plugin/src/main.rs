@@ -1,4 +1,4 @@
-//! A strategy in Rust: replaces the costliest `if` without an `else` by guarded instructions.
+//! A strategy in Rust: replaces the busiest `if` without an `else` by guarded instructions.
 
 use reconverge::plan::{Context, Failure, Knob, Plan, Rewritten, Strategy, Values};
 use reconverge::ptx::{Effect, Inst, Terminator};
@@ -20,22 +20,25 @@ impl Strategy for Guard {
 
     fn rewrite(&self, mut plan: Plan, context: &Context) -> Result<Rewritten, Failure> {
         let most = context.options.number("most").unwrap_or(32) as usize;
-        // Sites come with the greatest loss first.
-        for site in plan.sites(context.profile) {
-            let Some(body) = plan.module.function_mut(&site.function).and_then(|f| f.body.as_mut()) else { continue };
-            let Terminator::Branch { guard, targets: [join, arm], .. } = body[site.block].terminator else { continue };
+        let body = plan.module.function_mut(&plan.kernel).and_then(|kernel| kernel.body.as_mut());
+        let body = body.ok_or(Failure::declined("the kernel has no code"))?;
+        let mut blocks: Vec<_> = body.block_ids().collect();
+        blocks.sort_by_key(|&block| context.profile.block(&plan.kernel, block).map(|counts| counts.warps));
+        for block in blocks.into_iter().rev() {
+            let Terminator::Branch { guard, targets: [join, arm], .. } = body[block].terminator else { continue };
             let guardable = |inst: &Inst| {
                 let simple = matches!(inst.effect(), Effect::Pure | Effect::Load | Effect::Store);
                 simple && inst.guard.is_none() && !inst.defs().contains(&guard.reg)
             };
             let insts = body[arm].insts.clone();
             if body[arm].terminator == Terminator::Jump(join) && insts.len() <= most && insts.iter().all(guardable) {
-                body[site.block].insts.extend(insts.into_iter().map(|inst| Inst { guard: Some(!guard), ..inst }));
-                body[site.block].terminator = Terminator::Jump(join);
-                return Ok(Rewritten::new(plan, format!("guarded the branch at {}", site.origin)));
+                body[block].insts.extend(insts.into_iter().map(|inst| Inst { guard: Some(!guard), ..inst }));
+                body[block].terminator = Terminator::Jump(join);
+                let note = format!("guarded the branch at {}", body[block].origin);
+                return Ok(Rewritten::new(plan, note));
             }
         }
-        Err(Failure::declined("no divergent branch skips only a few simple instructions"))
+        Err(Failure::declined("no branch skips only a few simple instructions"))
     }
 }
 

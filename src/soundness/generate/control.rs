@@ -2,6 +2,8 @@
 
 use super::operations::Source;
 use super::writer::{Writer, emit};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
 /// No statement runs more often than about this for one item, which keeps a kernel quick on the model.
 const MOST_REPEATS: u32 = 64;
@@ -100,11 +102,12 @@ impl Writer {
         let twin = |writer: &mut Writer| {
             writer.shape = shape.clone();
             for _ in 0..2 {
-                std::mem::swap(&mut writer.shape, &mut writer.detail);
+                let own = ChaCha8Rng::from_rng(&mut writer.detail);
+                let shared = std::mem::replace(&mut writer.shape, own);
                 if writer.chance(30) {
                     writer.operation();
                 }
-                std::mem::swap(&mut writer.shape, &mut writer.detail);
+                writer.shape = shared;
                 arm(writer);
             }
         };
