@@ -3,13 +3,13 @@
 //! A strategy or kernel that fails costs its own row only. Rows do not depend on the order in which they ran.
 
 use crate::lab::describe_race;
-use crate::results::{Counters, Position, Row, Status, Store, Stretch, VERSION};
+use crate::results::{Counters, Key, Position, Row, Status, Store, Stretch, VERSION};
 use crate::workload::{Data, Overrides, Size, Workload};
 use crate::{Error, Lab, Result, Rig, Verdict, files};
 use rayon::prelude::*;
 use reconverge_cuda::Gpu;
 use reconverge_plan::{
-    Arrays, Bench, Failure, Machine, Plan, Registry, Rewritten, Role, RunError, RunErrorKind, Spec, Timing,
+    Arrays, Bench, Failure, Machine, Plan, Registry, Rewritten, RunError, RunErrorKind, Spec, Timing,
 };
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -86,7 +86,7 @@ pub(crate) struct Runner<'a> {
 /// A row on its way.
 struct Trial {
     position: Position,
-    key: String,
+    key: Key,
     row: Row,
     /// The plan, while it waits for the GPU's clock.
     untimed: Option<Plan>,
@@ -96,7 +96,7 @@ impl Runner<'_> {
     /// `number` is the job's place in its run. Outputs are saved below `subfolder`.
     pub fn run(&self, job: &Job, lab: &Lab, number: usize, subfolder: &str) -> Result<Vec<Row>> {
         let blank = self.blank_row(job, lab);
-        let context = self.store.as_ref().map(|_| context_hash(job, lab, &blank));
+        let job_hash = self.store.as_ref().map(|_| job_hash(job, lab, &blank));
         let trial = |at: usize| {
             let (strategy, rewritten) = match job.specs.get(at) {
                 Some(spec) => (spec.to_string(), lab.rewrite(self.registry, spec)),
@@ -105,9 +105,9 @@ impl Runner<'_> {
                     (name, Ok(Rewritten { plan, notes: Vec::new() }))
                 }
             };
-            let key = context.clone().map(|context| key(context, &strategy, &rewritten)).unwrap_or_default();
-            let mut trial =
-                Trial { position: (number, at), key, row: Row { strategy, ..blank.clone() }, untimed: None };
+            let row = Row { strategy, ..blank.clone() };
+            let key = job_hash.as_ref().map(|hash| key(hash, job, &row, &rewritten)).unwrap_or_default();
+            let mut trial = Trial { position: (number, at), key, row, untimed: None };
             self.attempt(lab, &mut trial, rewritten, subfolder)?;
             if trial.untimed.is_none() {
                 self.record(&trial)?;
@@ -289,18 +289,19 @@ fn untouched_note(lab: &Lab, plan: &Plan, baseline: &Timing, timing: &std::resul
     }
 }
 
-/// Everything that a job's rows depend on, but their own plans.
-fn context_hash(job: &Job, lab: &Lab, blank: &Row) -> blake3::Hasher {
+/// Everything that a job's rows depend on, but their own plans and this program.
+fn job_hash(job: &Job, lab: &Lab, blank: &Row) -> String {
     let (mut hasher, Data { params, inputs }) = (blake3::Hasher::new(), lab.data());
-    hasher.update(PROGRAM.as_bytes()).update(lab.baseline().fingerprint().as_bytes());
-    hasher.update(format!("{:?}", (blank, &job.machine, job.profile_seed, job.traced, params)).as_bytes());
-    for buffer in lab.baseline().buffers.iter().filter(|buffer| buffer.role == Role::Input) {
-        hasher.update(blake3::hash(inputs.get(&buffer.name).map_or(&[], |array| array.bytes())).as_bytes());
+    hasher.update(lab.baseline().fingerprint().as_bytes());
+    hasher.update(format!("{:?}", (&job.machine, &blank.device, params)).as_bytes());
+    for array in inputs.values() {
+        hasher.update(blake3::hash(array.bytes()).as_bytes());
     }
-    hasher
+    hasher.finalize().to_string()
 }
 
-fn key(mut context: blake3::Hasher, strategy: &str, rewritten: &std::result::Result<Rewritten, Failure>) -> String {
+fn key(job_hash: &str, job: &Job, row: &Row, rewritten: &std::result::Result<Rewritten, Failure>) -> Key {
     let outcome = rewritten.as_ref().map(|rewritten| rewritten.plan.fingerprint());
-    context.update(format!("{:?}", (strategy, outcome)).as_bytes()).finalize().to_hex().to_string()
+    let all = format!("{:?}", (*PROGRAM, job_hash, job.profile_seed, job.traced, row, outcome));
+    Key { job: job_hash.into(), key: blake3::hash(all.as_bytes()).to_string() }
 }

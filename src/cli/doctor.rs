@@ -51,7 +51,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for (part, state, without) in parts {
         super::print(match state {
             Ok(description) => format!("{part:9}ok: {description}\n"),
-            Err(error) => format!("{part:9}not available: {error}\n{:9}{without}\n", ""),
+            Err(error) => {
+                format!("{part:9}not available: {}\n", format!("{error}\n{without}").replace('\n', "\n         "))
+            }
         })?;
     }
     Ok(ExitCode::SUCCESS)

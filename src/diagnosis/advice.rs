@@ -1,6 +1,6 @@
 //! What to try, from the profile alone. `run` is what tests the advice.
 
-use super::Line;
+use super::{Line, Loss, kind_name};
 use crate::results::percent;
 use reconverge_plan::{Bound, LaunchCounts, Machine, Plan, Profile, Site, SiteKind, launches};
 use reconverge_ptx::analysis::{Cfg, Dominators, Loops};
@@ -48,17 +48,15 @@ pub fn caveats(plan: &Plan, profile: &Profile, machine: &Machine) -> Vec<String>
     notes
 }
 
-pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], lines: &[Line]) -> Vec<String> {
-    let share = |site: &Site| {
-        sites.iter().filter(|other| other.origin == site.origin).map(|other| other.lost).sum::<f64>()
-            / profile.lane_slots()
+pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss], lines: &[Line]) -> Vec<String> {
+    let worst: Vec<&Loss> = losses.iter().filter(|loss| loss.lost >= WORTH_ADVICE).collect();
+    let for_loss = |loss: &&Loss| {
+        let label = &loss.place.label;
+        let site = sites.iter().find(|site| kind_name(site) == loss.kind && site.origin.to_string() == *label);
+        let guarded = "this runs under a guard, which costs its instructions even where it is false; give the work \
+                       to neighbouring threads, and try `branch` if whole warps can skip it";
+        Some(format!("{label}: {}.", site.map_or(Some(guarded), |site| for_site(plan, profile, site))?))
     };
-    let mut worst: Vec<&Site> = Vec::new();
-    for site in sites.iter().take(64).filter(|site| share(site) >= WORTH_ADVICE) {
-        if worst.iter().all(|known| known.origin != site.origin) {
-            worst.push(site);
-        }
-    }
     let launch = longest_launch(profile);
     let straggles = launch.is_some_and(|launch| launch.longest_warp_ms > 0.8 * launch.time_ms);
     let mut advice = Vec::new();
@@ -72,14 +70,14 @@ pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], lines: &[Line]) ->
         (Some(Bound::Atomics), Some(_)) => {
             advice.push("Atomic operations set the time, not idle lanes: add up within a warp or block first.".into());
         }
-        (bound, Some(site)) if site.kind == SiteKind::Loop && (straggles || bound == Some(Bound::LongestThread)) => {
+        (bound, Some(loss)) if loss.kind == "loop" && (straggles || bound == Some(Bound::LongestThread)) => {
             advice.push(format!(
                 "{}: the longest thread sets the time, and no regrouping shortens that one thread; split its work \
                  between threads.",
-                site.origin
+                loss.place.label
             ));
         }
-        _ => advice.extend(worst.iter().filter_map(|site| for_site(plan, profile, site))),
+        _ => advice.extend(worst.iter().filter_map(for_loss)),
     }
     let entry = profile.block(&plan.kernel, BlockId::ENTRY).filter(|entry| entry.warps > 0);
     let present = entry.map_or(1.0, |entry| entry.lanes as f64 / (entry.warps as f64 * f64::from(profile.warp_width)));
@@ -91,12 +89,12 @@ pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], lines: &[Line]) ->
     advice
 }
 
-fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<String> {
+fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str> {
     let body = plan.module.function(&site.function)?.body.as_ref()?;
     let cfg = Cfg::new(body);
     let dominators = Dominators::new(&cfg);
     let loops = Loops::new(&cfg, &dominators);
-    let advice = match &site.kind {
+    Some(match &site.kind {
         SiteKind::Loop if loops.around(site.block).count() > 1 => {
             "lanes wait for the longest run of this inner loop; try `merge-loops`, which lets each start its next \
              outer iteration"
@@ -127,8 +125,7 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<String> {
                 (_, true) => "a warp runs many paths of this branch in turn; try `delay` or `wavefront`",
             }
         }
-    };
-    Some(format!("{}: {advice}.", site.origin))
+    })
 }
 
 /// The worst scattered access and the worst bank conflict, if they are a large part of their kind of traffic.

@@ -8,10 +8,13 @@ pub use advice::caveats;
 
 use crate::results::Counters;
 use crate::workload::{SourceName, Workload};
-use reconverge_plan::{LaunchCounts, Machine, Params, Plan, Profile, Race, Site, SiteKind};
-use reconverge_ptx::Origin;
+use reconverge_plan::{BlockCounts, LaunchCounts, Machine, Params, Plan, Profile, Race, Site, SiteKind};
+use reconverge_ptx::{BlockId, Body, Origin};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+
+/// The kind of a loss that is no branch or loop.
+const GUARD: &str = "guard";
 
 /// What `profile` prints; docs/commands.md explains each field.
 #[derive(Serialize)]
@@ -50,7 +53,7 @@ pub struct Place {
     pub label: String,
 }
 
-/// A branch or loop that leaves lanes idle.
+/// A branch, loop or guard that leaves lanes idle.
 #[derive(Serialize)]
 pub struct Loss {
     #[serde(flatten)]
@@ -109,12 +112,13 @@ impl Diagnosis {
         let (sources, sites) = (Sources::of(workload), plan.sites(profile));
         let loss = |site: &Site| Loss {
             place: sources.place(&site.origin),
-            kind: if site.kind == SiteKind::Loop { "loop" } else { "branch" },
+            kind: kind_name(site),
             lost_slots: site.lost.round() as u64,
             lost: site.lost / profile.lane_slots(),
             efficiency: site.efficiency,
         };
         let lines = lines(plan, profile, &sources);
+        let losses = by_line(sites.iter().map(loss).chain(guard_losses(plan, profile, &sources)));
         let mut params = plan.params.clone();
         params.retain(|name, _| workload.parameters().any(|own| own == name));
         Diagnosis {
@@ -129,13 +133,60 @@ impl Diagnosis {
             time_ms: profile.time_ms,
             counters: Counters::new(profile, profile),
             launches: profile.launches.clone(),
-            sites: by_line(sites.iter().map(loss)),
             races: races.iter().map(crate::lab::describe_race).collect(),
             notes: [caveats(plan, profile, machine), compiler::notes(plan, profile, &lines)].concat(),
-            advice: advice::advise(plan, profile, &sites, &lines),
+            advice: advice::advise(plan, profile, &sites, &losses, &lines),
+            sites: losses,
             lines,
         }
     }
+}
+
+fn kind_name(site: &Site) -> &'static str {
+    if site.kind == SiteKind::Loop { "loop" } else { "branch" }
+}
+
+/// Each block that ran, with its function's name and body, and its counts.
+fn blocks_run<'a>(
+    plan: &'a Plan,
+    profile: &'a Profile,
+) -> impl Iterator<Item = (&'a str, &'a Body, BlockId, &'a BlockCounts)> {
+    let bodies = profile
+        .functions
+        .iter()
+        .filter_map(|(name, counts)| Some((name.as_str(), plan.module.function(name)?.body.as_ref()?, counts)));
+    let blocks = bodies.flat_map(|(name, body, counts)| {
+        body.block_ids().zip(counts).map(move |(block, counts)| (name, body, block, counts))
+    });
+    blocks.filter(|(.., counts)| counts.warps > 0)
+}
+
+/// Slots lost to false guards, where the PTX has guards or ptxas will use them in place of a short branch.
+fn guard_losses(plan: &Plan, profile: &Profile, sources: &Sources) -> Vec<Loss> {
+    let mut branches: HashMap<(&str, BlockId), &Origin> = HashMap::new();
+    for (function, body, block, _) in
+        blocks_run(plan, profile).filter(|(_, body, block, _)| body[*block].terminator.targets().len() > 1)
+    {
+        branches.extend(body[block].terminator.targets().iter().map(|&side| ((function, side), &body[block].origin)));
+    }
+    let mut losses = Vec::new();
+    for (function, body, block, counts) in blocks_run(plan, profile) {
+        let branch = branches.get(&(function, block)).filter(|_| counts.predicated);
+        for (inst, own) in
+            body[block].insts.iter().zip(&counts.insts).filter(|(_, own)| own.guarded_off > 0 && own.weight > 0.0)
+        {
+            let (lost, slots) =
+                (f64::from(own.weight) * own.guarded_off as f64, counts.warps * u64::from(profile.warp_width));
+            losses.push(Loss {
+                place: sources.place(branch.copied().unwrap_or(&inst.origin)),
+                kind: GUARD,
+                lost_slots: lost.round() as u64,
+                lost: lost / profile.lane_slots(),
+                efficiency: counts.lanes.saturating_sub(own.guarded_off) as f64 / slots as f64,
+            });
+        }
+    }
+    losses
 }
 
 /// Adds up the copies of a site that unrolling and inlining make.
@@ -150,7 +201,7 @@ fn by_line(losses: impl Iterator<Item = Loss>) -> Vec<Loss> {
             merged.insert(key, loss);
         }
     }
-    let mut merged: Vec<Loss> = merged.into_values().collect();
+    let mut merged: Vec<Loss> = merged.into_values().filter(|loss| loss.kind != GUARD || loss.lost >= 0.005).collect();
     merged.sort_by(|a, b| b.lost.total_cmp(&a.lost));
     merged
 }
@@ -158,20 +209,18 @@ fn by_line(losses: impl Iterator<Item = Loss>) -> Vec<Loss> {
 fn lines(plan: &Plan, profile: &Profile, sources: &Sources) -> Vec<Line> {
     // Each line with the thread instructions that it ran.
     let mut lines: BTreeMap<&Origin, (Line, f64)> = BTreeMap::new();
-    for (name, counts) in &profile.functions {
-        let blocks = plan.module.function(name).into_iter().flat_map(|f| &f.body).flat_map(|body| &body.blocks);
-        for (block, counts) in blocks.zip(counts).filter(|(_, counts)| counts.warps > 0) {
-            let origins = block.insts.iter().map(|inst| &inst.origin).chain([&block.origin]);
-            for (origin, inst) in origins.zip(&counts.insts) {
-                let (line, work) = lines.entry(origin).or_default();
-                line.runs = line.runs.max(counts.warps);
-                line.warp_instructions += f64::from(inst.weight) * counts.warps as f64;
-                *work += f64::from(inst.weight) * counts.lanes.saturating_sub(inst.guarded_off) as f64;
-                line.requests += inst.requests;
-                line.sectors += inst.sectors;
-                line.shared_requests += inst.shared_requests;
-                line.bank_conflicts += inst.bank_conflicts;
-            }
+    for (_, body, block, counts) in blocks_run(plan, profile) {
+        let block = &body[block];
+        let origins = block.insts.iter().map(|inst| &inst.origin).chain([&block.origin]);
+        for (origin, inst) in origins.zip(&counts.insts) {
+            let (line, work) = lines.entry(origin).or_default();
+            line.runs = line.runs.max(counts.warps);
+            line.warp_instructions += f64::from(inst.weight) * counts.warps as f64;
+            *work += f64::from(inst.weight) * counts.lanes.saturating_sub(inst.guarded_off) as f64;
+            line.requests += inst.requests;
+            line.sectors += inst.sectors;
+            line.shared_requests += inst.shared_requests;
+            line.bank_conflicts += inst.bank_conflicts;
         }
     }
     let finish = |(origin, (line, work)): (&Origin, (Line, f64))| {

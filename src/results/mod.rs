@@ -8,5 +8,5 @@ mod table;
 pub use row::{Counters, Row, Status, Stretch};
 pub(crate) use row::{VERSION, describe_params};
 pub(crate) use spreadsheet::{csv_text, to_csv};
-pub(crate) use store::{Position, Store, read_rows};
+pub(crate) use store::{Key, Position, Store, read_rows};
 pub(crate) use table::{percent, plain_table, significant, table};

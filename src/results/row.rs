@@ -186,8 +186,8 @@ impl Row {
 
     /// What it has in common with the rows that share its baseline.
     pub(crate) fn job(&self) -> String {
-        let Row { workload, machine, sms, device, params, .. } = self;
-        format!("{:?}", (workload, machine, sms, device, params))
+        let Row { workload, machine, sms, device, settings, .. } = self;
+        format!("{:?}", (workload, machine, sms, device, settings))
     }
 
     /// What it is a result for; a later row with the same identity replaces it.

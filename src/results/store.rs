@@ -1,7 +1,7 @@
 //! Results on disk: one line of JSON for each row, appended as it finishes.
 //!
-//! Nothing is ever removed. A line cut short by a crash is passed over, and of two rows with the same identity the
-//! later one counts.
+//! Nothing is ever removed. A line cut short by a crash is passed over, of two rows with the same identity the later
+//! one counts, and rows from before a job's kernel, inputs or machine last changed do not.
 
 use super::{Row, Status, VERSION};
 use crate::{Error, Result, files};
@@ -16,10 +16,18 @@ use std::sync::{Mutex, PoisonError};
 /// A row's job in its run, and its place in the job.
 pub type Position = (usize, usize);
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key {
+    /// A hash of the job's baseline, inputs and machine.
+    pub job: String,
+    /// A hash of all that the row depends on.
+    pub key: String,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Record {
-    /// A hash of all that the row depends on.
-    key: String,
+    #[serde(flatten)]
+    key: Key,
     position: Position,
     row: Row,
 }
@@ -28,9 +36,9 @@ pub struct Store {
     path: PathBuf,
     file: Mutex<File>,
     /// The rows that need not run again, by key.
-    finished: HashMap<String, Row>,
+    finished: HashMap<Key, Row>,
     /// The key and position of each identity whose latest row is in this file.
-    latest: HashMap<String, (String, Position)>,
+    latest: HashMap<String, (Key, Position)>,
 }
 
 impl Store {
@@ -61,15 +69,15 @@ impl Store {
         Ok(Store { path, file, finished, latest })
     }
 
-    pub fn finished(&self, key: &str) -> Option<&Row> {
+    pub fn finished(&self, key: &Key) -> Option<&Row> {
         self.finished.get(key)
     }
 
-    pub fn add(&self, key: &str, position: Position, row: &Row) -> Result<()> {
-        if self.finished(key) == Some(row) && self.latest.get(&row.identity()) == Some(&(key.into(), position)) {
+    pub fn add(&self, key: &Key, position: Position, row: &Row) -> Result<()> {
+        if self.finished(key) == Some(row) && self.latest.get(&row.identity()) == Some(&(key.clone(), position)) {
             return Ok(());
         }
-        let record = Record { key: key.into(), position, row: row.clone() };
+        let record = Record { key: key.clone(), position, row: row.clone() };
         let line = serde_json::to_string(&record).map_err(Error::new)? + "\n";
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.write_all(line.as_bytes()).map_err(|error| Error::about(&self.path, error))
@@ -126,6 +134,9 @@ fn rows_at(path: &Path) -> Result<Vec<Row>> {
     for file in if path.is_dir() { result_files(path)? } else { vec![path.into()] } {
         all.extend(records(&file)?);
     }
+    let current: HashMap<String, String> =
+        all.iter().map(|record| (record.row.job(), record.key.job.clone())).collect();
+    all.retain(|record| current[&record.row.job()] == record.key.job);
     let mut all = keep_last(all, |record| &record.row);
     all.sort_by_cached_key(|Record { position, row, .. }| {
         (position.0, row.workload.clone(), row.backend.clone(), position.1)

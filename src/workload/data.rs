@@ -177,6 +177,11 @@ impl Resolver<'_> {
         let array = match &input.contents {
             Contents::Blank => return Ok(()),
             Contents::File(array) => Array::clone(array),
+            Contents::Generated { .. } if Vec::<u8>::new().try_reserve_exact(bytes as usize).is_err() => {
+                return Err(
+                    self.error(input.span.clone(), format!("there is no memory for the {bytes} bytes of `{name}`"))
+                );
+            }
             Contents::Generated { fill, map, then } => {
                 let used = fill.get_ref().expressions().iter().chain(map).flat_map(Expr::names);
                 for used in used.filter(|used| !matches!(*used, "i" | "x")).chain(["seed"]) {

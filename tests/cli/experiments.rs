@@ -70,6 +70,8 @@ fn an_edited_kernel_input_or_machine_never_reuses_a_row() {
     sandbox.write("m.toml", machine.to_toml());
     assert!(!reuses() && reuses());
     assert_eq!(sandbox.json("chart out"), sandbox.json("run w.toml --machine m.toml"), "the latest rows count");
+    sandbox.write("w.toml", TWICE).ok("run w.toml --machine m.toml --strategy baseline --out out");
+    assert_eq!(sandbox.json("chart out").as_array().unwrap().len(), 1, "rows of the other input are not charted");
 }
 
 #[test]

@@ -109,6 +109,13 @@ fn the_profile_says_what_the_compiler_did() {
 }
 
 #[test]
+fn a_branch_that_ptxas_predicates_is_charged_to_its_line() {
+    let profile = Sandbox::new().json("profile reduce");
+    assert_has(&profile["sites"][0]["source"], "if (tid % (2 * s) == 0)");
+    assert!(profile["sites"][0]["lost"].as_f64().unwrap() > 0.1);
+}
+
+#[test]
 fn a_race_is_named_with_both_lines_and_no_strategy_is_blamed() {
     let sandbox = ask("racy_sum", "uniform = [0, 1000]", 0);
     let (profile, rows) = (sandbox.json("profile q.toml"), sandbox.json("run q.toml"));
