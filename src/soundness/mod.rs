@@ -66,16 +66,15 @@ impl<'a> Check<'a> {
         } else if let Some(problem) = problem(&lab, lab.baseline()) {
             return Ok(Report { failures: vec![failed("baseline".into(), problem)], ..report });
         }
-        let trials = trials::choose(kernel, &self.subjects, self.registry, &lab);
-        let rewrites: Vec<_> = trials.iter().map(|trial| lab.rewrite(self.registry, &trial.spec)).collect();
+        let trials = trials::rewrite(kernel, &self.subjects, self.registry, &lab);
         // Side by side, so that a GPU compiles them together.
-        let problems = rewrites.par_iter().map(|rewrite| match rewrite {
+        let problems = trials.par_iter().map(|trial| match &trial.rewrite {
             Ok(rewritten) => problem(&lab, &rewritten.plan),
             Err(Failure::Broken(problem)) => Some(problem.clone()),
             Err(Failure::Declined { .. }) => None,
         });
-        for ((trial, rewrite), problem) in trials.iter().zip(&rewrites).zip(problems.collect::<Vec<_>>()) {
-            report.tallies.entry(trial.subject.clone()).or_default().count(trial.suited, rewrite, problem.is_some());
+        for (trial, problem) in trials.iter().zip(problems.collect::<Vec<_>>()) {
+            report.tallies.entry(trial.subject.clone()).or_default().count(trial, problem.is_some());
             report.failures.extend(problem.map(|problem| failed(trial.spec.to_string(), problem)));
         }
         Ok(report)

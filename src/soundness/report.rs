@@ -1,6 +1,7 @@
 //! What a check found.
 
-use reconverge_plan::{Failure, Rewritten};
+use super::trials::Trial;
+use reconverge_plan::Failure;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -47,7 +48,8 @@ pub struct Failed {
 }
 
 impl Tally {
-    pub(super) fn count(&mut self, suited: bool, rewrite: &Result<Rewritten, Failure>, failed: bool) {
+    pub(super) fn count(&mut self, trial: &Trial, failed: bool) {
+        let (suited, rewrite) = (trial.suited, &trial.rewrite);
         self.tried += 1;
         self.rewritten += u64::from(rewrite.is_ok());
         self.failed += u64::from(failed);

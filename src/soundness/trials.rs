@@ -5,15 +5,18 @@ use crate::Lab;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reconverge_plan::{Bench, Context, Options, Registry, Spec, Stage, Strategy, Values};
+use reconverge_plan::{Bench, Context, Failure, Options, Registry, Rewritten, Spec, Stage, Strategy, Values};
 
 /// The most subjects that one kernel gets; the one that it suits is always among them.
 const SUBJECTS_PER_KERNEL: usize = 3;
+/// The most other strategies that it is composed with.
+const PARTNERS_PER_KERNEL: usize = 4;
 
 pub struct Trial {
     /// Whose tally it counts towards.
     pub subject: String,
     pub spec: Spec,
+    pub rewrite: Result<Rewritten, Failure>,
     /// Whether the kernel is made for the strategy, and no knob is set.
     pub suited: bool,
 }
@@ -24,27 +27,37 @@ pub fn single_strategies(registry: &Registry) -> Vec<Spec> {
     names.map(|name| Spec { stages: vec![Stage { strategy: name.into(), options: Options::default() }] }).collect()
 }
 
-pub fn choose(kernel: &RandomKernel, subjects: &[Spec], registry: &Registry, lab: &Lab) -> Vec<Trial> {
+/// Chooses the kernel's trials, and does their rewrites.
+pub fn rewrite(kernel: &RandomKernel, subjects: &[Spec], registry: &Registry, lab: &Lab) -> Vec<Trial> {
     let mut dice = Dice { rng: ChaCha8Rng::seed_from_u64(kernel.seed.rotate_left(32)), registry, lab };
     let mut subjects: Vec<&Spec> = subjects.iter().collect();
     subjects.shuffle(&mut dice.rng);
     subjects.sort_by_key(|spec| spec.to_string() != kernel.suits);
     let Some(&first) = subjects.first() else { return Vec::new() };
 
-    let trial = |subject: &Spec, spec, suited| Trial { subject: subject.to_string(), spec, suited };
-    let mut trials = vec![trial(first, first.clone(), first.to_string() == kernel.suits)];
+    let trial =
+        |subject: String, spec: Spec, suited| Trial { rewrite: lab.rewrite(registry, &spec), subject, spec, suited };
+    let mut trials = vec![trial(first.to_string(), first.clone(), first.to_string() == kernel.suits)];
     for &subject in subjects.iter().take(SUBJECTS_PER_KERNEL) {
         let proposed = dice.proposed(subject);
         let spec = dice.turn_knobs(proposed);
         if spec != *first {
-            trials.push(trial(subject, spec, false));
+            trials.push(trial(subject.to_string(), spec, false));
         }
     }
-    if let Some(other) = single_strategies(registry).choose(&mut dice.rng) {
+
+    // Most pairs decline, so several are tried until one does not.
+    let mut others = single_strategies(registry);
+    others.shuffle(&mut dice.rng);
+    for other in others.iter().take(PARTNERS_PER_KERNEL) {
         let mut parts = [first, other].map(|spec| spec.stages.clone());
         parts.shuffle(&mut dice.rng);
-        let spec = dice.turn_knobs(Spec { stages: parts.concat() });
-        trials.push(Trial { subject: "compositions".into(), spec, suited: false });
+        let composed = trial("compositions".into(), dice.turn_knobs(Spec { stages: parts.concat() }), false);
+        let declined = matches!(composed.rewrite, Err(Failure::Declined { .. }));
+        trials.push(composed);
+        if !declined {
+            break;
+        }
     }
     trials
 }
@@ -90,13 +103,19 @@ impl Dice<'_> {
 
     fn value(&mut self, values: Values) -> Option<String> {
         match values {
+            // A knob with no upper limit names something, such as a line, which a random number would miss.
+            Values::Range(_, u32::MAX) => None,
             Values::Range(least, most) => {
                 let power = 1u32 << self.rng.random_range(least.max(1).ilog2()..=most.max(1).ilog2());
                 let choices = [least, most, power, power, power, power + self.rng.random_range(0..power)];
                 choices.choose(&mut self.rng).map(|&value| value.clamp(least, most).to_string())
             }
             Values::OneOf(words) => words.choose(&mut self.rng).map(|word| word.to_string()),
-            Values::Text(_) => None,
+            // Text is likeliest to be a buffer's name, or a word that ends the knob's description.
+            Values::Text(what) => {
+                let words = ["keys", "data", what.rsplit(' ').next().unwrap_or(what)];
+                words.choose(&mut self.rng).map(|word| word.to_string())
+            }
         }
     }
 }
