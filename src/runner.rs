@@ -105,7 +105,7 @@ impl Runner<'_> {
                     (name, Ok(Rewritten { plan, notes: Vec::new() }))
                 }
             };
-            let row = Row { strategy, ..blank.clone() };
+            let row = Row { strategy, variant: at >= job.specs.len(), ..blank.clone() };
             let key = job_hash.as_ref().map(|hash| key(hash, job, &row, &rewritten)).unwrap_or_default();
             let mut trial = Trial { position: (number, at), key, row, untimed: None };
             self.attempt(lab, &mut trial, rewritten, subfolder)?;

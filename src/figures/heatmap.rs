@@ -64,7 +64,7 @@ impl<'a> Heatmap<'a> {
                 canvas.paragraph(head, (x(at) + width / 2.0, canvas.top), HPos::Center, width - 3.0)
             };
             canvas.top += columns.iter().enumerate().map(head).fold(0.0, f64::max) + 1.5;
-            for line in &lines {
+            for line in lines.iter().filter(|&line| columns.iter().any(|column| found.contains_key(&(column, line)))) {
                 let (top, label) = (canvas.top, name(line));
                 let height = LINE * wrap(&label, label_width).len() as f64 + 3.0;
                 canvas.paragraph(&label, (left - 3.0, top + 1.5), HPos::Right, label_width);

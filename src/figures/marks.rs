@@ -8,7 +8,7 @@ use plotters::style::{RGBColor, WHITE};
 pub const DARK: RGBColor = RGBColor(16, 62, 120);
 pub const ORANGE: RGBColor = RGBColor(232, 140, 30);
 pub const PALE: RGBColor = RGBColor(232, 232, 232);
-const GREY: RGBColor = RGBColor(190, 190, 190);
+const GREY: RGBColor = RGBColor(160, 160, 160);
 const COLOURS: [RGBColor; 7] = [
     DARK,
     ORANGE,

@@ -78,11 +78,7 @@ fn write_one(figure: &Figure, all: &[Row], out: &Path) -> Result<std::result::Re
     let drawing = drawing(figure, &rows, all);
     let sheet = drawing.sheet();
     if sheet.lines.is_empty() {
-        return Ok(Err(if figure.kind == Kind::Scatter {
-            "it needs rows from a GPU"
-        } else {
-            "no row has what it shows"
-        }));
+        return Ok(Err("no row has what it shows"));
     }
     let path = |ending: &str| out.join(files::path_part(&figure.name) + ending);
     files::write(&path(".csv"), sheet.csv())?;
@@ -105,6 +101,8 @@ pub fn write(figures: &[Figure], rows: &[Row], out: &Path) -> Result<Vec<(String
     for (figure, svg) in figures.iter().zip(written) {
         match svg {
             Ok(svg) => drawn.push((figure.name.clone(), svg)),
+            // It is there for when the same experiment runs on a GPU.
+            Err(_) if figure.kind == Kind::Scatter && rows.iter().all(|row| row.device.is_none()) => {}
             Err(reason) => eprintln!("The figure `{}` is not drawn: {reason}.", figure.name),
         }
     }

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 pub fn select<'a>(figure: &Figure, rows: &'a [Row]) -> Vec<&'a Row> {
     let mut best: HashMap<String, &Row> = HashMap::new();
     if figure.strategies.iter().any(|strategy| strategy == BEST) {
-        for row in rows.iter().filter(|row| row.speedup.is_some()) {
+        for row in rows.iter().filter(|row| row.speedup.is_some() && !row.variant) {
             let known = best.entry(row.job()).or_insert(row);
             *known = if row.speedup > known.speedup { row } else { known };
         }

@@ -4,7 +4,7 @@ use crate::results::Row;
 use reconverge_plan::Params;
 use serde::{Deserialize, Serialize};
 
-/// In `strategies`, stands for the fastest `ok` row of each job.
+/// In `strategies`, stands for the fastest `ok` row of each job that is no variant.
 pub const BEST: &str = "best";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +67,7 @@ impl Figure {
         vec![
             figure("speedup", Kind::Bars, Quantity::Speedup),
             figure("efficiency", Kind::Bars, Quantity::Efficiency),
+            figure("prediction", Kind::Scatter, Quantity::Speedup),
             Figure { strategies: before_and_after, ..figure("slots", Kind::Slots, Quantity::Efficiency) },
         ]
     }

@@ -1,4 +1,4 @@
-//! One warp's lanes over time. A workload's strategies share one time axis, as long as its baseline's first warp.
+//! One warp's lanes over time. A workload's strategies share one time axis, as long as their shortest trace.
 
 use super::axes::{Plot, Scale, panels};
 use super::canvas::Canvas;
@@ -56,8 +56,11 @@ impl Drawing for Warp<'_> {
             self.0.iter().map(|(job, strategy, row)| super::row_title(job, strategy, row.status)).collect();
         panels(canvas, &titles, 230.0, |canvas, panel, (left, top), width| {
             let (job, _, row) = &self.0[panel];
-            let mut lengths = self.0.iter().filter(|(other, ..)| other == job).map(|(.., row)| length(row));
-            let Some(span) = lengths.find(|&span| span > 0.0).filter(|_| !row.trace.is_empty()) else { return 0.0 };
+            let lengths = self.0.iter().filter(|(other, ..)| other == job).map(|(.., row)| length(row));
+            let Some(span) = lengths.filter(|&span| span > 0.0).reduce(f64::min).filter(|_| !row.trace.is_empty())
+            else {
+                return 0.0;
+            };
             let lanes = row.counters.lanes.len().clamp(2, 65) - 1;
             let (mut time, mut down) = (Scale::span(0.0, span), Scale::span(-0.5, lanes as f64 - 0.5));
             time.ticks = Scale::fit([span], false).ticks.into_iter().filter(|&tick| tick <= span).collect();

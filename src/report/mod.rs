@@ -5,6 +5,7 @@ mod graph;
 use crate::diagnosis::{Diagnosis, Line, Sources};
 use crate::results::{Row, describe_params, percent, significant};
 use crate::workload::Workload;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use reconverge_plan::{Plan, Profile};
 use std::collections::HashMap;
@@ -112,6 +113,11 @@ pub fn page(title: &str, figures: &[(String, String)], rows: &[Row], sections: &
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "reconverge: " (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
+                // The figures' text was measured in this font.
+                @if !figures.is_empty() {
+                    @let font = BASE64_STANDARD.encode(ttf_noto_sans::REGULAR);
+                    style { "@font-face { font-family: 'Noto Sans'; src: url(data:font/ttf;base64," (font) "); }" }
+                }
             }
             body {
                 h1 { (title) }

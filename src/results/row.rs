@@ -46,6 +46,8 @@ pub struct Row {
     pub workload: String,
     /// The strategies with their knobs, or a variant's name.
     pub strategy: String,
+    /// Whether the user wrote this version by hand.
+    pub variant: bool,
     /// `model` or `gpu`.
     pub backend: String,
     /// How it ended.

@@ -78,11 +78,17 @@ pub fn table(rows: &[Row]) -> String {
     if rows.iter().any(|row| row.device.is_some()) {
         text += "* from the model, at its own size\n";
     }
-    let best: Vec<f64> =
-        jobs.iter().filter_map(|job| job.iter().filter_map(|row| row.speedup).reduce(f64::max)).collect();
+    let best: Vec<f64> = jobs
+        .iter()
+        .filter_map(|job| job.iter().filter(|row| !row.variant).filter_map(|row| row.speedup).reduce(f64::max))
+        .collect();
     if best.len() > 1 {
         let mean = crate::figures::geometric_mean(&best);
-        text += &format!("Geometric mean of the best speed-up in each of {} tables: {}\n", best.len(), times(mean));
+        text += &format!(
+            "Geometric mean of the best strategy's speed-up in each of {} tables: {}\n",
+            best.len(),
+            times(mean)
+        );
     }
     text
 }

@@ -119,3 +119,39 @@ fn the_sbatch_script_runs_its_shard() {
     }
     assert_eq!(sandbox.json("chart 'it'\\''s $HOME'"), plain);
 }
+
+#[test]
+#[ignore = "needs Slurm; .ci/slurm starts one"]
+fn a_real_slurm_gives_the_rows_of_one_plain_run() {
+    let (sandbox, plain) = sweep();
+    sandbox.write("sweep.sh", sandbox.ok("slurm --shards 3 --partition debug --time 00:05:00 -- e.toml --out out"));
+    let submitted =
+        std::process::Command::new("sbatch").args(["--wait", "sweep.sh"]).current_dir(sandbox.path("")).status();
+    assert!(submitted.unwrap().success());
+    assert_eq!(sandbox.json("chart out"), plain);
+}
+
+#[test]
+fn every_shipped_experiment_loads() {
+    let sandbox = Sandbox::new();
+    for experiment in sandbox.json("list experiments")["experiments"].as_array().unwrap() {
+        // The last of very many shards has no job to run.
+        let rows = sandbox.json(&format!("run {} --out out --shard 99999/99999", experiment["name"]));
+        assert_eq!(rows, Value::Array(vec![]));
+    }
+}
+
+#[test]
+fn every_kind_of_figure_is_drawn_from_a_run() {
+    let sandbox = Sandbox::new();
+    let kinds = ["bars", "slots", "heatmap", "lanes", "warp"];
+    let figures = kinds.map(|kind| format!("{{ name = '{kind}', kind = '{kind}' }}")).join(", ");
+    let knob = "{ name = 'knob', kind = 'sweep', x = 'queue.idle' }";
+    let file = "workloads = ['ragged']\nstrategies = ['queue', 'meld']\nparams = { n = 4096 }\nsweep = { queue.idle = [2, 8] }";
+    let rows = sandbox.write("e.toml", format!("{file}\nfigure = [{figures}, {knob}]")).json("run e.toml --out out");
+    for kind in kinds {
+        assert_has(sandbox.read(&format!("out/{kind}-column.svg")), "declined");
+    }
+    let line = format!("ragged,8,queue,ok,{}", &rows[2]["speedup"].to_string()[..4]);
+    assert_has(sandbox.read("out/knob.csv"), &line);
+}
