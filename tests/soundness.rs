@@ -96,9 +96,9 @@ fn catches_a_size_that_is_built_in() {
 
 #[test]
 #[ignore = "needs ptxas"]
-fn random_kernels_assemble() {
-    let compiler = reconverge::cuda::Compiler::find(None).unwrap();
-    for seed in 0..40 {
-        compiler.assemble(&RandomKernel::new(seed).ptx).unwrap_or_else(|error| panic!("kernel {seed}: {error}"));
-    }
+fn random_kernels_and_their_rewrites_assemble() {
+    let registry = strategies::registry();
+    let mut check = Check::new(&registry, Rig::new(Machine::h100()));
+    check.assembler = Some(reconverge::cuda::Compiler::find(None).unwrap());
+    assert_eq!(check.run(150..170, &|| ()).unwrap().failures, []);
 }

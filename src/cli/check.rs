@@ -4,6 +4,7 @@ use super::options::BackendName;
 use super::{FAULT, json, print, progress};
 use crate::soundness::{Check, PROFILE_SEED, RandomKernel};
 use crate::{Error, Result, Rig};
+use reconverge_cuda::Compiler;
 use reconverge_plan::{Machine, Registry};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +29,9 @@ pub struct Args {
     /// The GPU that the model imitates
     #[arg(long, value_name = "NAME|FILE", default_value = "h100")]
     machine: String,
+    /// Also put each rewrite through ptxas
+    #[arg(long)]
+    assemble: bool,
     /// Write each failing kernel here, as a workload
     #[arg(long, value_name = "DIR", default_value = "failures")]
     out: PathBuf,
@@ -39,6 +43,7 @@ pub struct Args {
 pub fn run(args: &Args, registry: &Registry) -> Result<ExitCode> {
     let gpu = args.backend.open()?.map(|gpu| gpu as _);
     let mut check = Check::new(registry, Rig { gpu, ..Rig::new(Machine::load(&args.machine)?) });
+    check.assembler = args.assemble.then(|| Compiler::find(None)).transpose().map_err(Error::new)?;
     if !args.strategies.is_empty() {
         check.subjects =
             args.strategies.iter().map(|spec| registry.parse(spec).map_err(Error)).collect::<Result<_>>()?;

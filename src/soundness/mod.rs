@@ -26,6 +26,7 @@ use crate::runner::Job;
 use crate::workload::Overrides;
 use crate::{Lab, Result, Rig, Verdict};
 use rayon::prelude::*;
+use reconverge_cuda::Compiler;
 use reconverge_plan::{Failure, Plan, Registry, RunErrorKind, Spec};
 use std::ops::Range;
 
@@ -36,6 +37,8 @@ pub const PROFILE_SEED: u64 = 2;
 pub struct Check<'a> {
     /// Each is tried as it is, with random values for its other knobs, and before or after another strategy.
     pub subjects: Vec<Spec>,
+    /// With a compiler, each rewrite must also pass ptxas, which is stricter about types than the model.
+    pub assembler: Option<Compiler>,
     registry: &'a Registry,
     rig: Rig,
 }
@@ -43,7 +46,7 @@ pub struct Check<'a> {
 impl<'a> Check<'a> {
     /// A check of every strategy but `auto`, which only combines the others.
     pub fn new(registry: &'a Registry, rig: Rig) -> Check<'a> {
-        Check { subjects: trials::single_strategies(registry), registry, rig }
+        Check { subjects: trials::single_strategies(registry), assembler: None, registry, rig }
     }
 
     /// Tries the kernels with these seeds, in parallel, and calls `on_kernel` after each.
@@ -63,13 +66,13 @@ impl<'a> Check<'a> {
         let failed = |spec: String, problem| Failed { seed: kernel.seed, spec, problem };
         if lab.run(lab.baseline()).is_err_and(|error| error.kind == RunErrorKind::Unsupported) {
             return Ok(Report { skipped: 1, ..report });
-        } else if let Some(problem) = problem(&lab, lab.baseline()) {
+        } else if let Some(problem) = self.problem(&lab, lab.baseline()) {
             return Ok(Report { failures: vec![failed("baseline".into(), problem)], ..report });
         }
         let trials = trials::rewrite(kernel, &self.subjects, self.registry, &lab);
         // Side by side, so that a GPU compiles them together.
         let problems = trials.par_iter().map(|trial| match &trial.rewrite {
-            Ok(rewritten) => problem(&lab, &rewritten.plan),
+            Ok(rewritten) => self.problem(&lab, &rewritten.plan),
             Err(Failure::Broken(problem)) => Some(problem.clone()),
             Err(Failure::Declined { .. }) => None,
         });
@@ -79,13 +82,14 @@ impl<'a> Check<'a> {
         }
         Ok(report)
     }
-}
 
-/// What is wrong with a plan. Random kernels have no races, so doubt about one counts too.
-fn problem(lab: &Lab, plan: &Plan) -> Option<String> {
-    match lab.check(plan) {
-        Ok(Verdict::Same) => None,
-        Ok(Verdict::Mismatch(reason) | Verdict::Unverified(reason)) => Some(reason),
-        Err(error) => Some(error.to_string()),
+    /// What is wrong with a plan. Random kernels have no races, so doubt about one counts too.
+    fn problem(&self, lab: &Lab, plan: &Plan) -> Option<String> {
+        let refusal = |compiler: &Compiler| compiler.assemble(&plan.module.to_string()).err();
+        match lab.check(plan) {
+            Ok(Verdict::Same) => self.assembler.as_ref().and_then(refusal).map(|error| error.to_string()),
+            Ok(Verdict::Mismatch(reason) | Verdict::Unverified(reason)) => Some(reason),
+            Err(error) => Some(error.to_string()),
+        }
     }
 }

@@ -143,7 +143,7 @@ impl Writer {
         let (block, blocks) = self.flatten("%ctaid", "%nctaid", launch);
         emit!(self, "mad.lo.u32 %item, {block}, %threads, %thread;");
         // In a grid-stride loop, one item may leave something to the next; then they are not independent.
-        let carried = launch.items == Items::Strided && self.chance(25);
+        let carried = launch.items == Items::Strided && self.chance(30);
         let carry = self.compute("%t", "mov.u32", "0");
         let shape_in_phase = launch.items == Items::Cooperative && self.chance(70);
         if launch.items == Items::Cooperative {
@@ -158,8 +158,7 @@ impl Writer {
             self.start_item();
         }
         if carried {
-            self.absorb(&carry);
-            emit!(self, "mov.u32 {carry}, %key;");
+            self.carry_over(&carry, &blocks);
         }
         let returns = launch.items != Items::Strided || self.chance(20);
         self.exits = [if returns { "DONE" } else { "NEXT_ITEM" }, "FINISH"].map(String::from).into();
@@ -178,6 +177,21 @@ impl Writer {
         }
         self.place("DONE");
         emit!(self, "{};", self.pick(&["ret", "ret", "exit"]));
+    }
+
+    /// Takes something from the thread's previous item, through a register or through what that item stored.
+    fn carry_over(&mut self, carry: &str, blocks: &str) {
+        if self.chance(50) {
+            self.absorb(carry);
+            return emit!(self, "mov.u32 {carry}, %key;");
+        }
+        let stride = self.compute("%t", "mul.lo.u32", format!("{blocks}, %threads"));
+        let previous = self.compute("%t", "sub.s32", format!("%item, {stride}"));
+        let (exists, word) =
+            (self.compute("%p", "setp.ge.s32", format!("{previous}, 0")), self.compute("%t", "mov.u32", "0"));
+        let address = self.compute("%a", "mad.wide.s32", format!("{previous}, {}, %out", 4 * SLOTS));
+        emit!(self, "@{exists} ld.global.u32 {word}, [{address}+16];");
+        self.absorb(&word);
     }
 
     fn perhaps_statement(&mut self) {

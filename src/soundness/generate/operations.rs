@@ -81,7 +81,7 @@ impl Writer {
 
     pub fn operation(&mut self) {
         let has = self.features;
-        match self.within(0..=20) {
+        match self.within(0..=23) {
             0..=2 => self.other_types(),
             3 => self.guarded(),
             4 if has.positions => self.position(),
@@ -96,6 +96,7 @@ impl Writer {
             17 if has.rewrites_key => self.exchange("global", "%own_key"),
             18 => emit!(self, "mov.u32 %mode, {};", self.odd()),
             19 => self.select(),
+            20..=22 => self.awkward_operands(),
             _ => self.arithmetic(),
         }
     }
@@ -134,6 +135,31 @@ impl Writer {
                 self.absorb(&chosen);
             }
         }
+    }
+
+    /// Instructions whose operands are hard to swap for others: literals of every type, some of which have to stay
+    /// literals, and registers of one size but two types.
+    fn awkward_operands(&mut self) {
+        let (value, small) = (self.value(), self.constant(1..=255));
+        let word = match self.within(0..=6) {
+            0 => self.compute("%t", "lop3.b32", format!("{value}, %v1, %v2, {small}")),
+            1 => self.compute("%t", "prmt.b32", format!("{value}, {small}, {}", small * 17)),
+            2 => self.compute("%t", "bfe.s32", format!("{value}, {}, {}", small % 32, small % 13)),
+            3 => self.compute("%t", "mul.wide.s16", format!("%half, -{small}")),
+            4 => {
+                let shifted = self.compute("%a", "shr.u64", format!("%wide, {}", small % 40));
+                self.compute("%t", "cvt.u32.u64", shifted)
+            }
+            5 => {
+                self.compute("%t", "set.lt.u32.f64", format!("%double, 0d{:016X}", (f64::from(small) * 2e7).to_bits()))
+            }
+            _ if small.is_multiple_of(2) => self.compute("%t", "mov.b32", "%single"),
+            _ => {
+                let bits = self.compute("%t", "and.b32", format!("{value}, 0x3fffffff"));
+                return emit!(self, "mov.b32 %single, {bits};");
+            }
+        };
+        self.absorb(&word);
     }
 
     /// Instructions under a guard, some of which leave their result as it was.
