@@ -62,7 +62,7 @@ pub fn main(registry: Registry) -> ExitCode {
     let matches = Cli::command().get_matches();
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let outcome = with_programs(registry, &matches).and_then(|registry| match command {
-        Command::Run(args) => run::run(&args, registry),
+        Command::Run(args) => run::run(&args, &registry),
         Command::Profile(args) => profile::run(&args, &registry),
         Command::Rewrite(args) => rewrite::run(&args, &registry),
         Command::Check(args) => check::run(&args, &registry),

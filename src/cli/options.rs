@@ -8,6 +8,9 @@ use crate::{Error, Result, Rig};
 use reconverge_cuda::Gpu;
 use reconverge_plan::{Expr, Machine, Registry};
 use std::sync::Arc;
+use std::time::Duration;
+
+pub const GPU_SECONDS: u32 = 30;
 
 #[derive(clap::Args)]
 pub struct CompilerOption {
@@ -88,6 +91,12 @@ pub enum BackendName {
 impl BackendName {
     /// The GPU, if that is the back end.
     pub fn open(self) -> Result<Option<Arc<Gpu>>> {
-        (self == BackendName::Gpu).then(|| Gpu::open().map(Arc::new).map_err(Error::new)).transpose()
+        self.open_with_limit(GPU_SECONDS)
+    }
+
+    /// As [`Self::open`], where a run that takes more than `seconds` counts as hung.
+    pub fn open_with_limit(self, seconds: u32) -> Result<Option<Arc<Gpu>>> {
+        let limited = |gpu: Gpu| Arc::new(gpu.with_time_limit(Duration::from_secs(seconds.into())));
+        (self == BackendName::Gpu).then(|| Gpu::open().map(limited).map_err(Error::new)).transpose()
     }
 }

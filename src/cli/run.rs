@@ -1,6 +1,6 @@
 //! `reconverge run`
 
-use super::options::{BackendName, WorkloadOptions};
+use super::options::{BackendName, GPU_SECONDS, WorkloadOptions};
 use super::{BAD_INPUT, FAULT, chart, json, print, progress};
 use crate::diagnosis::Diagnosis;
 use crate::experiment::{Choices, Experiment, is_experiment};
@@ -29,6 +29,9 @@ pub struct Args {
     backend: BackendName,
     #[command(flatten)]
     options: WorkloadOptions,
+    /// On a GPU, a run that takes longer than this counts as hung
+    #[arg(long, value_name = "SECONDS", default_value_t = GPU_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
+    max_seconds: u32,
     /// Tune the strategies on inputs from this seed, not on those that are timed
     #[arg(long, value_name = "SEED")]
     profile_seed: Option<u64>,
@@ -54,10 +57,10 @@ fn shard(text: &str) -> std::result::Result<(usize, usize), String> {
     parts.filter(|&(own, all)| (1..=all).contains(&own)).ok_or("write it as I/N, with I from 1 to N".into())
 }
 
-pub fn run(args: &Args, registry: Registry) -> Result<ExitCode> {
-    let choices = Choices { profile_seed: args.profile_seed, ..args.options.choices(&args.strategies, &registry)? };
-    let experiments = load(&args.targets, &choices, &registry)?;
-    let gpu = args.backend.open()?;
+pub fn run(args: &Args, registry: &Registry) -> Result<ExitCode> {
+    let choices = Choices { profile_seed: args.profile_seed, ..args.options.choices(&args.strategies, registry)? };
+    let experiments = load(&args.targets, &choices, registry)?;
+    let gpu = args.backend.open_with_limit(args.max_seconds)?;
     let (own, shards) = args.shard.unwrap_or((1, 1));
     let mut numbered = (0..).map(|number| number % shards + 1 == own);
     let chosen: Vec<Vec<(usize, &Job)>> = experiments
@@ -77,7 +80,7 @@ pub fn run(args: &Args, registry: Registry) -> Result<ExitCode> {
         let out = args.out.as_ref().map(within);
         let file = args.shard.map_or("rows.jsonl".into(), |_| format!("rows-{own}-of-{shards}.jsonl"));
         let runner = Runner {
-            registry: &registry,
+            registry,
             rig: Rig { progress: progress::launch_reporter(&bar), ..args.options.rig(gpu.as_ref()) },
             gpu: gpu.clone(),
             store: out.as_ref().map(|out| Store::open(out, &file, !args.fresh)).transpose()?,

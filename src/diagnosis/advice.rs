@@ -49,7 +49,7 @@ pub fn caveats(plan: &Plan, profile: &Profile, machine: &Machine) -> Vec<String>
 }
 
 pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss], lines: &[Line]) -> Vec<String> {
-    let worst: Vec<&Loss> = losses.iter().filter(|loss| loss.lost >= WORTH_ADVICE).collect();
+    let worst: Vec<&Loss> = losses.iter().filter(|loss| loss.lost >= WORTH_ADVICE && loss.place.line > 0).collect();
     let for_loss = |loss: &&Loss| {
         let label = &loss.place.label;
         let site = sites.iter().find(|site| kind_name(site) == loss.kind && site.origin.to_string() == *label);
@@ -77,7 +77,12 @@ pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss], l
                 loss.place.label
             ));
         }
-        _ => advice.extend(worst.iter().filter_map(for_loss)),
+        (bound, Some(_)) => {
+            let caution = "Warps mostly wait for results, so fewer and fuller ones may gain nothing; let `run` decide.";
+            advice.extend(
+                worst.iter().filter_map(for_loss).chain((bound == Some(Bound::Latency)).then(|| caution.into())),
+            );
+        }
     }
     let entry = profile.block(&plan.kernel, BlockId::ENTRY).filter(|entry| entry.warps > 0);
     let present = entry.map_or(1.0, |entry| entry.lanes as f64 / (entry.warps as f64 * f64::from(profile.warp_width)));
@@ -116,7 +121,7 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str>
             let around = within.and_then(|header| loops.headed_by(header)).into_iter().flat_map(|found| &found.blocks);
             let has_barrier = around.flat_map(|&block| &body[block].insts).any(|inst| inst.effect() == Effect::Barrier);
             match (heavy, within.is_some() && !has_barrier) {
-                (0, _) => "this branch is too short to regroup threads for; try `predicate`, or leave it",
+                (0, _) => "this branch is too short to regroup threads for; `meld` or `predicate` may save a little",
                 (1, false) => "few lanes enter this branch; try `compact`, which packs them into full warps",
                 (1, true) => "a few lanes at a time take this branch; try `delay`, which makes them wait for company",
                 (2, false) => "a warp runs both sides of this branch; try `sort`, or `meld` if the sides are alike",
@@ -130,17 +135,15 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str>
 
 /// The worst scattered access and the worst bank conflict, if they are a large part of their kind of traffic.
 fn for_memory(lines: &[Line]) -> Vec<String> {
-    let mut advice = Vec::new();
-    if let Some(line) = lines.iter().max_by_key(|line| line.sectors).filter(|line| line.sectors > 16 * line.requests) {
+    let (mut advice, own) = (Vec::new(), || lines.iter().filter(|line| line.place.line > 0));
+    if let Some(line) = own().max_by_key(|line| line.sectors).filter(|line| line.sectors > 16 * line.requests) {
         let (label, sectors) = (&line.place.label, line.sectors as f64 / line.requests as f64);
         advice.push(format!(
             "{label}: each access touches {sectors:.1} sectors; let neighbouring lanes use neighbouring addresses."
         ));
     }
-    if let Some(line) = lines
-        .iter()
-        .max_by_key(|line| line.bank_conflicts)
-        .filter(|line| line.bank_conflicts >= line.shared_requests.max(1))
+    if let Some(line) =
+        own().max_by_key(|line| line.bank_conflicts).filter(|line| line.bank_conflicts >= line.shared_requests.max(1))
     {
         let (label, ways) = (&line.place.label, 1.0 + line.bank_conflicts as f64 / line.shared_requests as f64);
         advice.push(format!(

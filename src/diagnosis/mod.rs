@@ -45,6 +45,7 @@ pub struct Diagnosis {
 #[derive(Clone, Default, Serialize)]
 pub struct Place {
     pub file: String,
+    /// 0 for code that a strategy added.
     pub line: u32,
     /// Its text, if the file can be found.
     pub source: String,

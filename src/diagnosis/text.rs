@@ -1,7 +1,7 @@
 //! A diagnosis for a terminal.
 
 use super::{Diagnosis, Line, Loss, Place};
-use crate::results::{describe_params, percent, plain_table, significant};
+use crate::results::{describe_params, model_of, percent, plain_table, significant};
 use reconverge_plan::Bound;
 use std::fmt;
 
@@ -36,9 +36,8 @@ impl Diagnosis {
         let share = |share: Option<f64>| percent(share.unwrap_or_default());
         [
             format!(
-                "Predicted on the model of {}, {} SMs: {time} ms, bound by {}.",
-                self.machine,
-                self.sms,
+                "Predicted on {}: {time} ms, bound by {}.",
+                model_of(&self.machine, self.sms),
                 bound(counters.bound.unwrap_or_default())
             ),
             format!(

@@ -9,4 +9,4 @@ pub use row::{Counters, Row, Status, Stretch};
 pub(crate) use row::{VERSION, describe_params};
 pub(crate) use spreadsheet::{csv_text, to_csv};
 pub(crate) use store::{Key, Position, Store, read_rows};
-pub(crate) use table::{percent, plain_table, significant, table};
+pub(crate) use table::{model_of, percent, plain_table, significant, table};

@@ -30,8 +30,13 @@ pub fn plain_table(header: &[&str], numeric: Range<usize>, lines: impl IntoItera
     table.trim_fmt() + "\n"
 }
 
+/// `the model of h100, 2 SMs`
+pub fn model_of(machine: &str, sms: u32) -> String {
+    format!("the model of {machine}, {sms} SM{}", if sms == 1 { "" } else { "s" })
+}
+
 fn heading(row: &Row) -> String {
-    let place = row.device.clone().unwrap_or_else(|| format!("the model of {}, {} SMs", row.machine, row.sms));
+    let place = row.device.clone().unwrap_or_else(|| model_of(&row.machine, row.sms));
     format!("{}: {} on {place}; {}", row.workload, row.timing, describe_params(&row.params))
 }
 

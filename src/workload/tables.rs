@@ -41,9 +41,15 @@ fn number(text: &str) -> Option<Number> {
     text.parse().map(Number::Int).ok().or_else(|| text.parse().map(Number::Float).ok())
 }
 
+fn is_total(cell: &str) -> bool {
+    ["total", "totals", "grand total", "sum"].contains(&cell.trim_end_matches(':').to_lowercase().as_str())
+}
+
 /// One column, or the only one. A first row that holds no number is the header.
 fn delimited(text: &str, element: Element, column: Option<&Column>) -> Result<Array, String> {
-    let first = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).unwrap_or_default();
+    let wanted = if let Some(Column::Name(name)) = column { name.to_lowercase() } else { String::new() };
+    let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let first = lines.clone().find(|line| line.to_lowercase().contains(&wanted)).or(lines.next()).unwrap_or_default();
     let delimiter = [b'\t', b';'].into_iter().find(|&sign| first.as_bytes().contains(&sign)).unwrap_or(b',');
     let mut reader = csv::ReaderBuilder::new();
     reader.has_headers(false).flexible(true).delimiter(delimiter).comment(Some(b'#')).trim(csv::Trim::All);
@@ -51,24 +57,35 @@ fn delimited(text: &str, element: Element, column: Option<&Column>) -> Result<Ar
     let blank = |record: &Result<csv::StringRecord, _>| record.as_ref().is_ok_and(|cells| cells.as_slice().is_empty());
     let mut records = records.filter(|record| !blank(record)).peekable();
 
-    let top = records.peek().cloned().ok_or("it has no rows")??;
+    let mut top = records.peek().cloned().ok_or("it has no rows")??;
+    if !wanted.is_empty() {
+        // Titles may stand above the header.
+        let is_header = |cells: &csv::StringRecord| cells.iter().any(|cell| cell.to_lowercase() == wanted);
+        while records.next_if(|record| record.as_ref().is_ok_and(|cells| !is_header(cells))).is_some() {}
+        top = records.peek().cloned().unwrap_or(Ok(top))?;
+    }
     let has_header = top.iter().all(|cell| number(cell).is_none());
     let at = match column {
         Some(Column::Number(number)) => number.get() - 1,
         Some(Column::Name(name)) => {
-            let found = top.iter().position(|cell| cell.eq_ignore_ascii_case(name));
+            let found = top.iter().position(|cell| cell.to_lowercase() == wanted);
             found.ok_or_else(|| format!("in its first row, {}", reconverge_plan::unknown("column", name, &top)))?
         }
         None if top.len() == 1 => 0,
         None => return Err(format!("it has {} columns; choose one with `column`", top.len())),
     };
     let mut bytes = Vec::new();
-    for record in records.skip(usize::from(has_header || matches!(column, Some(Column::Name(_))))) {
+    let mut records = records.skip(usize::from(has_header || !wanted.is_empty())).peekable();
+    records.peek().ok_or("it has a header and no numbers")?;
+    while let Some(record) = records.next() {
         let (record, end) = (record?, bytes.len());
         bytes.resize(end + element.bytes(), 0);
         let stored = match record.get(at).map(|cell| (cell, number(cell))) {
             _ if record.iter().skip(top.len()).any(|cell| !cell.is_empty()) => {
                 Err("it has more cells than the first row; write numbers as 1234.5".into())
+            }
+            _ if records.peek().is_none() && record.iter().any(is_total) => {
+                Err("it looks like a row of totals; remove it, or start it with #".into())
             }
             Some((_, Some(value))) => numbers::put(element, value, &mut bytes[end..]),
             Some((cell, None)) => Err(format!("`{cell}` is not a number such as 1234.5")),
@@ -143,8 +160,12 @@ mod tests {
 
     #[test]
     fn reads_csv_as_spreadsheets_save_it() {
-        for text in ["id,len\n1,30\n2,-4\n", "\u{feff}id;Len\r\n1; 30\r\n;\r\n2;\"-4.0\"\r\n", "len\tid\r30\t1\r-4\t2"]
-        {
+        for text in [
+            "id,len\n1,30\n2,-4\n",
+            "sep=;\nSizes, by id\nid;len\n1;30\n2;-4",
+            "\u{feff}id;Len\r\n1; 30\r\n;\r\n2;\"-4.0\"\r\n",
+            "len\tid\r30\t1\r-4\t2",
+        ] {
             assert_eq!(column("a.csv", text, "len"), Ok(vec![30, -4]), "{text:?}");
         }
     }
@@ -154,6 +175,8 @@ mod tests {
         let error = |text| column("a.csv", text, "len").unwrap_err();
         assert_eq!(error("id;len\n1;3,5\n"), "line 2: `3,5` is not a number such as 1234.5");
         assert_eq!(error("len\n1\n2.5\n"), "line 3: 2.5 does not fit the type i32");
+        assert!(error("id,len\na,1\nTotal,1\n").starts_with("line 3: it looks like a row of totals"));
+        assert_eq!(error("id,lne\n1,2\n"), "in its first row, there is no column `len`; did you mean `lne`?");
         assert!(error("len\n1,000\n").starts_with("line 2: it has more cells"));
     }
 

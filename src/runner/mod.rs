@@ -1,76 +1,25 @@
-//! From a job, which is one workload at one size on one machine, to its rows.
+//! From a job to its rows.
 //!
 //! A strategy or kernel that fails costs its own row only. Rows do not depend on the order in which they ran.
 
+mod job;
+mod keys;
+mod measure;
+
+pub use job::Job;
+
 use crate::lab::describe_race;
 use crate::results::{Counters, Key, Position, Row, Status, Store, Stretch, VERSION};
-use crate::workload::{Data, Overrides, Size, Workload};
 use crate::{Error, Lab, Result, Rig, Verdict, files};
+use keys::{job_hash, key};
 use rayon::prelude::*;
 use reconverge_cuda::Gpu;
-use reconverge_plan::{
-    Arrays, Bench, Failure, Machine, Plan, Registry, Rewritten, RunError, RunErrorKind, Spec, Timing,
-};
+use reconverge_plan::{Arrays, Bench, Failure, Plan, Registry, Rewritten, RunError, RunErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
 
-/// How much of a warp's life a figure shows.
-const TRACED_BLOCKS: usize = 2000;
-
-/// A hash of this program, so that a rebuilt model or plug-in never reuses an old row.
-static PROGRAM: LazyLock<blake3::Hash> = LazyLock::new(|| {
-    let mut hasher = blake3::Hasher::new();
-    let read =
-        std::env::current_exe().and_then(std::fs::File::open).and_then(|file| hasher.update_reader(file).map(drop));
-    if read.is_err() {
-        hasher.update(format!("{:?}", std::time::SystemTime::now()).as_bytes());
-    }
-    hasher.finalize()
-});
-
-/// One workload at one size on one machine.
-#[derive(Clone)]
-pub struct Job {
-    /// The workload.
-    pub workload: Arc<Workload>,
-    /// The machine, or the slice of it, that the model imitates.
-    pub machine: Machine,
-    /// Values in place of the workload's own.
-    pub overrides: Overrides,
-    /// What to try, the baseline first.
-    pub specs: Vec<Spec>,
-    /// The seed of the inputs that strategies are tuned on, if it is not the one that they are timed on.
-    pub profile_seed: Option<u64>,
-    /// Whether rows keep their first warp's lanes over time.
-    pub traced: bool,
-}
-
-impl Job {
-    /// Generates the inputs and sets up a lab for them. `rig`'s machine gives way to the job's.
-    pub fn lab(&self, rig: &Rig) -> Result<Lab> {
-        let (workload, traced_blocks) = (&self.workload, if self.traced { TRACED_BLOCKS } else { 0 });
-        let rig = Rig { machine: self.machine.clone(), traced_blocks, ..rig.clone() };
-        let size = if rig.gpu.is_some() { Size::Gpu } else { Size::Model };
-        let lab = Lab::new(&workload.plan, workload.data(size, &self.overrides)?, &rig);
-
-        let mut for_profiles = self.overrides.clone();
-        let has_two_sizes = size == Size::Gpu && workload.parameters().any(|name| workload.sizes_gpu(name));
-        for_profiles.retain(|name, _| !(has_two_sizes && workload.sizes_gpu(name)));
-        for_profiles.extend(self.profile_seed.map(|seed| ("seed".into(), seed.into())));
-        Ok(match has_two_sizes || self.profile_seed.is_some() {
-            true => lab.profiling_on(Arc::new(workload.data(Size::Model, &for_profiles)?)),
-            false => lab,
-        })
-    }
-
-    /// How many rows it gives.
-    pub fn row_count(&self) -> usize {
-        self.specs.len() + self.workload.variants.len()
-    }
-}
-
-pub(crate) struct Runner<'a> {
+pub struct Runner<'a> {
     pub registry: &'a Registry,
     pub rig: Rig,
     /// The same GPU as the rig's.
@@ -115,10 +64,13 @@ impl Runner<'_> {
             Ok(trial)
         };
         let mut trials = (0..job.row_count()).into_par_iter().with_max_len(1).map(trial).collect::<Result<Vec<_>>>()?;
-        if let Some(gpu) = &self.gpu {
-            let mut untimed: Vec<&mut Trial> = trials.iter_mut().filter(|trial| trial.untimed.is_some()).collect();
-            time_on_gpu(gpu, &job.workload, lab, &mut untimed);
-            untimed.iter().try_for_each(|trial| self.record(trial))?;
+        let untimed: Vec<_> =
+            trials.iter_mut().filter_map(|trial| Some((&mut trial.row, trial.untimed.as_ref()?))).collect();
+        if let Some(gpu) = self.gpu.as_ref().filter(|_| !untimed.is_empty()) {
+            let (untouched, text) = &job.workload.untouched;
+            gpu.use_text(&untouched.module, text);
+            measure::measure(lab, untouched, untimed);
+            trials.iter().filter(|trial| trial.untimed.is_some()).try_for_each(|trial| self.record(trial))?;
         }
         Ok(trials.into_iter().map(|trial| trial.row).collect())
     }
@@ -236,72 +188,4 @@ fn transfer_bytes(inputs: &Arrays, outputs: &Arrays) -> u64 {
 /// Two plans that launch nothing take equally long.
 fn ratio(baseline: f64, own: f64) -> f64 {
     if baseline == own { 1.0 } else { baseline / own.max(1e-9) }
-}
-
-/// Times the trials against the baseline and, for the baseline's row, the PTX as the compiler wrote it.
-fn time_on_gpu(gpu: &Gpu, workload: &Workload, lab: &Lab, trials: &mut [&mut Trial]) {
-    if trials.is_empty() {
-        return;
-    }
-    let (untouched, text) = &workload.untouched;
-    gpu.use_text(&untouched.module, text.clone());
-    let rewrites = trials.iter().filter(|trial| !trial.row.is_baseline()).flat_map(|trial| &trial.untimed);
-    let plans: Vec<&Plan> = [lab.baseline(), untouched].into_iter().chain(rewrites).collect();
-    let timings = lab.measure(&plans).unwrap_or_default();
-    let [baseline, as_compiled, rewrites @ ..] = &timings[..] else { return };
-    let mut rewrites = rewrites.iter();
-    for Trial { row, .. } in trials.iter_mut().map(|trial| &mut **trial) {
-        let own = if row.is_baseline() { baseline } else { rewrites.next().unwrap_or(baseline) };
-        match (baseline, own) {
-            (Ok(baseline), Ok(own)) => {
-                set_time(row, baseline, own);
-                if row.is_baseline() {
-                    row.notes.push(untouched_note(lab, untouched, baseline, as_compiled));
-                }
-            }
-            (Err(error), _) | (_, Err(error)) => (row.status, row.reason) = (Status::Error, Some(error.to_string())),
-        }
-    }
-}
-
-fn set_time(row: &mut Row, baseline: &Timing, own: &Timing) {
-    (row.time_ms, row.interval_ms) = (Some(own.median_ms), Some(own.interval_ms));
-    if row.status == Status::Ok {
-        let ([base_low, base_high], [low, high]) = (baseline.interval_ms, own.interval_ms);
-        row.speedup = Some(ratio(baseline.median_ms, own.median_ms));
-        row.speedup_interval = (!row.is_baseline()).then(|| [ratio(base_low, high), ratio(base_high, low)]);
-    }
-}
-
-fn untouched_note(lab: &Lab, plan: &Plan, baseline: &Timing, timing: &std::result::Result<Timing, RunError>) -> String {
-    match timing.clone().and_then(|timing| Ok((timing, lab.differences(plan)?))) {
-        Err(error) => format!("the untouched PTX failed: {error}"),
-        Ok((timing, found)) => {
-            let outputs = match found.first() {
-                None => "and gives the same outputs".into(),
-                Some(found) => format!("and in its `{}`, {}", found.buffer, found.detail),
-            };
-            format!(
-                "the untouched PTX takes {:.3} times as long, {outputs}",
-                ratio(timing.median_ms, baseline.median_ms)
-            )
-        }
-    }
-}
-
-/// Everything that a job's rows depend on, but their own plans and this program.
-fn job_hash(job: &Job, lab: &Lab, blank: &Row) -> String {
-    let (mut hasher, Data { params, inputs }) = (blake3::Hasher::new(), lab.data());
-    hasher.update(lab.baseline().fingerprint().as_bytes());
-    hasher.update(format!("{:?}", (&job.machine, &blank.device, params)).as_bytes());
-    for array in inputs.values() {
-        hasher.update(blake3::hash(array.bytes()).as_bytes());
-    }
-    hasher.finalize().to_string()
-}
-
-fn key(job_hash: &str, job: &Job, row: &Row, rewritten: &std::result::Result<Rewritten, Failure>) -> Key {
-    let outcome = rewritten.as_ref().map(|rewritten| rewritten.plan.fingerprint());
-    let all = format!("{:?}", (*PROGRAM, job_hash, job.profile_seed, job.traced, row, outcome));
-    Key { job: job_hash.into(), key: blake3::hash(all.as_bytes()).to_string() }
 }
