@@ -162,8 +162,8 @@ impl<'a> Writer<'a> {
         let shape = format!("{{{}}}, {}", self.list(&launch.block), self.expr(&launch.shared));
         let sizes = self.plan.module.function(kernel).into_iter().flat_map(|function| &function.params);
         let args = launch.args.iter().zip(sizes).map(|(arg, param)| self.argument(arg, Some(param.bytes() as usize)));
-        let args = args.collect::<Vec<_>>().join(", ");
-        let call = vec![format!("run.launch({kernel:?}, {{{grid}}}, {shape},"), format!("           {{{args}}});")];
+        let args = indented(args.map(|arg| arg + ",").collect());
+        let call = [vec![format!("run.launch({kernel:?}, {{{grid}}}, {shape}, {{")], args, vec!["});".into()]].concat();
         if !launch.grid.iter().any(|axis| axis.names().contains(&"occupancy")) {
             return call;
         }

@@ -28,7 +28,6 @@ use crate::{Lab, Result, Rig, Verdict};
 use rayon::prelude::*;
 use reconverge_cuda::Compiler;
 use reconverge_plan::{Failure, Plan, Registry, RunErrorKind, Spec};
-use std::ops::Range;
 
 /// The seed of the inputs that rewrites are tuned on. They are checked on seed 1.
 pub const PROFILE_SEED: u64 = 2;
@@ -50,9 +49,12 @@ impl<'a> Check<'a> {
     }
 
     /// Tries the kernels with these seeds, in parallel, and calls `on_kernel` after each.
-    pub fn run(&self, seeds: Range<u64>, on_kernel: &(dyn Fn() + Sync)) -> Result<Report> {
+    pub fn run(&self, seeds: impl Iterator<Item = u64> + Send, on_kernel: &(dyn Fn() + Sync)) -> Result<Report> {
         let each = |seed| self.kernel(&RandomKernel::new(seed)).inspect(|_| on_kernel());
-        seeds.into_par_iter().map(each).try_reduce(Report::default, |first, second| Ok(first.merged(second)))
+        let reports = seeds.par_bridge().map(each);
+        let mut report = reports.try_reduce(Report::default, |first, second| Ok(first.merged(second)))?;
+        report.failures.sort_by_key(|failure| failure.seed);
+        Ok(report)
     }
 
     fn kernel(&self, kernel: &RandomKernel) -> Result<Report> {

@@ -94,8 +94,13 @@ impl Gpu {
             Some(worker) => worker,
             None => Process::start()?.0,
         };
-        let mut wanted = std::mem::take(&mut *lock(&self.queued));
-        wanted.extend_from_slice(texts);
+        // Calls whose modules are loaded leave the queue to grow, or each turn would compile just one newcomer.
+        let mut wanted = texts.to_vec();
+        if texts.iter().all(|text| worker.has(text)) {
+            lock(&self.queued).retain(|text| !worker.has(text));
+        } else {
+            wanted.append(&mut lock(&self.queued));
+        }
         let answer = worker.load(&wanted).and_then(|()| worker.set_inputs(inputs)).and_then(|()| talk(&mut worker));
         let Ok(answer) = answer else { return Err(worker.cause_of_death(self.limit)) };
         if !answer.as_ref().is_err_and(|error| error.kind == RunErrorKind::Fault) {

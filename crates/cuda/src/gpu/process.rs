@@ -54,6 +54,10 @@ impl Process {
         self.channel.read_exact(bytes)
     }
 
+    pub fn has(&self, (key, _): &Text) -> bool {
+        self.modules.contains(key)
+    }
+
     /// Sends those of the modules that the worker lacks.
     pub fn load(&mut self, texts: &[Text]) -> io::Result<()> {
         if self.modules.len() > MOST_MODULES {
