@@ -135,7 +135,8 @@ impl Choices {
         Job { workload: workload.clone(), machine, overrides, specs, profile_seed: self.profile_seed, traced: false }
     }
 
-    /// Checks that each `--set` names a parameter of some job, and that no slice is larger than its machine.
+    /// Checks that no slice is larger than its machine, that rows will have names of their own, and that each `--set`
+    /// names a parameter of some job.
     pub fn check<'a>(&self, jobs: impl Iterator<Item = &'a Job> + Clone) -> Result<()> {
         if let Some(Job { machine, .. }) = jobs.clone().find(|job| job.machine.share() > 1.0) {
             return Err(Error(format!(
@@ -144,6 +145,13 @@ impl Choices {
                 machine.slice_of.unwrap_or(0),
                 machine.sms
             )));
+        }
+        for Job { workload, specs, .. } in jobs.clone() {
+            if let Some((name, _)) =
+                workload.variants.iter().find(|(name, _)| specs.iter().any(|spec| spec.to_string() == *name))
+            {
+                return Err(Error(format!("{}: the variant `{name}` has the name of a strategy", workload.name)));
+            }
         }
         let known: BTreeSet<&str> = jobs.flat_map(|job| job.workload.parameters()).collect();
         match self.overrides.keys().find(|name| !known.contains(name.as_str())) {

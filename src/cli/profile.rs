@@ -55,7 +55,7 @@ pub fn run(args: &Args, registry: &Registry) -> Result<ExitCode> {
     if let Some(out) = &args.out {
         files::write(&out.join("profile.json"), json(&diagnosis)?)?;
         let section = Section::new(&job.workload, &plan, &profile, &diagnosis);
-        files::write(&out.join("profile.html"), report::page(&job.workload.name, &[], &[], &[section]))?;
+        files::write(&out.join("profile.html"), report::page("Profile", &[], &[], &[section]))?;
     }
     print(if args.json { json(&diagnosis)? } else { diagnosis.to_string() })?;
     Ok(ExitCode::SUCCESS)

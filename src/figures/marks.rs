@@ -35,10 +35,10 @@ pub fn ink_on(RGBColor(red, green, blue): RGBColor) -> RGBColor {
     if lightness < 130.0 { WHITE } else { INK }
 }
 
-/// Four plain colours, then four with wide stripes, then four with narrow ones.
+/// Four plain colours, then three with wide stripes, then narrow stripes.
 pub fn bar(canvas: &Canvas, look: usize, corner: Point, opposite: Point) {
     canvas.fill(corner, opposite, colour(look));
-    if let Some(gap) = [None, Some(3.0), Some(1.5)][look.saturating_sub(1) / 4 % 3] {
+    if let Some(gap) = [None, Some(3.0), Some(1.5)][[5, 8].iter().filter(|&&from| look % 15 >= from).count()] {
         let (top, bottom) = (corner.1.min(opposite.1), corner.1.max(opposite.1));
         for y in (1..).map(|stripe| top + gap * f64::from(stripe)).take_while(|&y| y < bottom - 0.4) {
             canvas.line(&[(corner.0, y), (opposite.0, y)], ink_on(colour(look)), 0.4);

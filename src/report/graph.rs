@@ -39,7 +39,8 @@ pub fn graph(plan: &Plan, profile: &Profile) -> Option<Markup> {
     let (width, height, total) = (BOX[0] + 2 * SIDE, blocks.len() * STEP, profile.warp_instructions().max(1.0));
     Some(html! {
         p {
-            "Each block that ran is shaded as far as its lanes were active. An orange edge leaves a branch that split warps."
+            "Each block that ran is shaded as far as its lanes were active. Edges on the left go down, and those on the right "
+            "back up. An orange edge leaves a branch that split warps."
             @if ran > blocks.len() { " Only the " (blocks.len()) " busiest of " (ran) " blocks are shown." }
         }
         svg.graph viewBox={ "0 -1 " (width) " " (height) } width=(width) role="img" aria-label="Control-flow graph" {

@@ -57,8 +57,18 @@ impl<'a> Declared<'a> {
     }
 
     /// One of the kernel's arguments.
-    pub fn argument(&mut self, entry: &Entry, parameter: Parameter) -> Result<Arg> {
+    pub fn argument(&mut self, entry: &Entry, param: &Variable, parameter: Parameter) -> Result<Arg> {
         let arg = self.value(entry, parameter)?;
+        // A forgotten member would shift the others unnoticed. Fields with offsets may leave gaps.
+        let size = layout(&arg).0.next_multiple_of(param.alignment().max(1) as usize) as u64;
+        if matches!(arg, Arg::Struct(_))
+            && size != param.bytes()
+            && entry.field.iter().all(|field| field.offset.is_none())
+        {
+            return Err(
+                self.error(entry, format!("has fields of {size} bytes, but the kernel's struct has {}", param.bytes()))
+            );
+        }
         self.args.insert(entry.name.get_ref().clone(), arg.clone());
         Ok(arg)
     }

@@ -139,10 +139,10 @@ fn declare(declared: &mut Declared, file: &WorkloadFile, code: &Code) -> Result<
     steps::check_count(declared, kernel, &file.kernel, file.arg.len())?;
     file.buffer.iter().try_for_each(|entry| declared.buffer(entry, None, None))?;
     file.variable.iter().try_for_each(|entry| declared.variable(entry, &code.module))?;
-    let args = file.arg.iter().zip(names::parameters(kernel));
+    let args = file.arg.iter().zip(&kernel.params).zip(names::parameters(kernel));
     Ok(Launch {
         kernel: kernel.name.to_string(),
-        args: args.map(|(entry, parameter)| declared.argument(entry, parameter)).collect::<Result<_>>()?,
+        args: args.map(|((entry, param), known)| declared.argument(entry, param, known)).collect::<Result<_>>()?,
         grid: steps::shape(declared, &file.grid),
         block: steps::shape(declared, &file.block),
         shared: file.shared.as_ref().map_or(0u32.into(), |shared| declared.expression(shared)),

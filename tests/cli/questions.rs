@@ -93,8 +93,27 @@ fn compaction_is_advised_only_for_scattered_returns() {
 
 #[test]
 fn a_memory_bound_kernel_is_left_alone() {
-    let profile = ask("cheap_branch", "uniform = [0, 2]", 65536).json("profile q.toml --set n=65536 --set size=8*n");
-    assert_has(&profile["advice"], "leave the kernel alone");
+    let (sandbox, size) = (ask("cheap_branch", "uniform = [0, 2]", 65536), "--set n=65536 --set size=8*n");
+    assert_has(&sandbox.json(&format!("profile q.toml {size}"))["advice"], "leave the kernel alone");
+    let rows = sandbox.json(&format!("run q.toml --strategy sort {size}"));
+    assert!(rows[1]["speedup"].as_f64().unwrap() < 1.0, "{rows}");
+    assert!(rows[1]["sectors_per_request"].as_f64() > rows[0]["sectors_per_request"].as_f64(), "{rows}");
+}
+
+#[test]
+fn a_slowdown_is_reported_although_efficiency_rose() {
+    let rows =
+        ask("much_state", "uniform = [0, 4]", 1).json("run q.toml --strategy compact:scope=block --set size=n+24");
+    assert!(rows[1]["efficiency"].as_f64() > rows[0]["efficiency"].as_f64(), "{rows}");
+    assert!(rows[1]["speedup"].as_f64().unwrap() < 1.0, "{rows}");
+}
+
+/// Every other test here shows that the module's other kernels are unaffected.
+#[test]
+fn an_instruction_that_the_model_lacks_is_named_with_its_line() {
+    let message = ask("textured", "each = 0", 0).refusal("run q.toml");
+    assert_has(&message, &format!("questions.cu:{}", line("textured")));
+    assert_has(&message, "`tex.1d");
 }
 
 #[test]

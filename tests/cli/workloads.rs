@@ -63,6 +63,15 @@ fn structs_and_module_variables_reach_the_kernel() {
 }
 
 #[test]
+fn a_forgotten_member_of_a_struct_is_noticed() {
+    let workload = LOOKUP.replace(r#"{ name = "scale", type = "i8", value = 2 },"#, "");
+    assert_has(
+        Sandbox::new().write("w.toml", workload).refusal(SAVE),
+        "fields of 16 bytes, but the kernel's struct has 24",
+    );
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let text = format!("\u{feff}{}", TWICE.replace('\n', "\r\n"));
     assert_eq!(doubled(&Sandbox::new(), &text), [2, -4, 60]);

@@ -111,3 +111,20 @@ KERNEL past_the_end(const u32* in, u32* out, u32 k) {
     __syncthreads();
     out[ID] = s[blockDim.x - 1 - threadIdx.x];
 }
+
+KERNEL much_state(const u32* in, u32* out, u32 k) {
+    u32 state[24], x = ID + 1;
+#pragma unroll
+    for (int at = 0; at < 24; at++) state[at] = x = churn<1, 1>(x + in[ID + at]);
+    if (in[ID] < k) {
+#pragma unroll
+        for (int at = 0; at < 24; at++) state[at] = churn<1, 2>(state[at] ^ state[(at + 5) % 24]);
+    }
+#pragma unroll
+    for (int at = 0; at < 24; at++) x = x * 31 + state[at];
+    out[ID] = x;
+}
+
+KERNEL textured(const u32* in, u32* out, u32 k) {
+    out[ID] = tex1Dfetch<u32>(k, in[ID]);  // @textured
+}
