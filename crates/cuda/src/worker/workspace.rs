@@ -28,9 +28,10 @@ impl Workspace {
         for buffer in plan.buffers.iter().filter(|buffer| holds(plan, buffer)) {
             let layout = (&buffer.name, buffer.role, &buffer.variable, plan.buffer_bytes(buffer, sms)?);
             hasher.update(format!("{layout:?}").as_bytes());
-            if buffer.role != Role::Input && buffer.variable.is_some() {
+            if let Some(name) = buffer.variable.as_deref().filter(|_| buffer.role != Role::Input) {
                 // It starts as its initialiser says, and that may hold addresses within the module.
-                hasher.update(module.as_bytes());
+                let variable = plan.module.variable(name).filter(|_| plan.module.reachable([name]).len() == 1);
+                hasher.update(variable.map_or(module.to_string(), ToString::to_string).as_bytes());
             }
         }
         if !plan.setup.is_empty() {
