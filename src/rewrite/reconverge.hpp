@@ -157,7 +157,8 @@ public:
     }
 
     void copy(const void* from, const void* to, Number size) const {
-        if (size.value > 0) check(cuMemcpyAsync(address(to), address(from), size.count<std::size_t>(), stream), "copying");
+        if (size.value > 0)
+            check(cuMemcpyAsync(address(to), address(from), size.count<std::size_t>(), stream), "copying");
     }
 
     // A 32-bit word of a buffer, once all earlier steps have ended.
@@ -170,7 +171,8 @@ public:
 
     Number occupancy(const char* name, Shape block, Number shared) const {
         int blocks = 0, threads = (block[0] * block[1] * block[2]).count();
-        check(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel(name, shared), threads, shared.count()), name);
+        CUfunction function = kernel(name, shared);
+        check(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads, shared.count()), name);
         return std::max(blocks, 1);
     }
 

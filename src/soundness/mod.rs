@@ -22,12 +22,14 @@ mod trials;
 pub use generate::RandomKernel;
 pub use report::{Failed, Report, Tally};
 
+use crate::lab::{Difference, differences};
 use crate::runner::Job;
 use crate::workload::Overrides;
 use crate::{Lab, Result, Rig, Verdict};
 use rayon::prelude::*;
 use reconverge_cuda::Compiler;
-use reconverge_plan::{Failure, Plan, Registry, RunErrorKind, Spec};
+use reconverge_model::Model;
+use reconverge_plan::{Backend, Failure, Plan, Registry, RunErrorKind, Schedule, Spec};
 
 /// The seed of the inputs that rewrites are tuned on. They are checked on seed 1.
 pub const PROFILE_SEED: u64 = 2;
@@ -82,6 +84,13 @@ impl<'a> Check<'a> {
             report.tallies.entry(trial.subject.clone()).or_default().count(trial, problem.is_some());
             report.failures.extend(problem.map(|problem| failed(trial.spec.to_string(), problem)));
         }
+        if self.rig.gpu.is_some()
+            && !report.failures.is_empty()
+            && let Some(Difference { buffer, detail }) = disagreement_with_the_model(&lab)
+        {
+            let problem = format!("the GPU and the model disagree on the kernel itself: in `{buffer}`, {detail}");
+            return Ok(Report { kernels: 1, failures: vec![failed("baseline".into(), problem)], ..Report::default() });
+        }
         Ok(report)
     }
 
@@ -94,4 +103,11 @@ impl<'a> Check<'a> {
             Err(error) => Some(error.to_string()),
         }
     }
+}
+
+/// ptxas has bugs too. Where it gets the baseline wrong, a rewrite that differs is not to blame.
+fn disagreement_with_the_model(lab: &Lab) -> Option<Difference> {
+    let plan = lab.data().bind(lab.baseline());
+    let modelled = Model::new(lab.machine().clone()).run(&plan, &lab.data().inputs, Schedule::Usual).ok()?;
+    differences(&plan.buffers, &modelled.outputs, &lab.outputs(&plan).ok()?).into_iter().next()
 }

@@ -18,7 +18,7 @@ use std::time::Duration;
 /// [`serve_if_worker`](crate::serve_if_worker). A plan that faults, writes just outside a buffer or passes the time
 /// limit gets an error of its own, and the next plan gets a new worker.
 ///
-/// Calls from several threads take turns on the card, but their modules are compiled together, in parallel.
+/// Calls from several threads take turns on the card, and their modules go to the driver's compiler together.
 /// Compiled modules, the latest inputs and the results of their set-up stay on the card between calls.
 ///
 /// ```no_run
@@ -68,12 +68,6 @@ impl Gpu {
     /// Loads `text` as it is, and not as we would print it, whenever a plan has exactly this module.
     pub fn use_text(&self, module: &Module, text: impl AsRef<str>) {
         lock(&self.untouched).insert(printed(module).0, text.as_ref().into());
-    }
-
-    /// Compiles the plans' modules in parallel with the next call's, for a caller that runs plans one by one.
-    pub fn prepare(&self, plans: &[&Plan]) {
-        let texts: Vec<Text> = plans.iter().map(|plan| self.text(&plan.module)).collect();
-        lock(&self.queued).extend(texts);
     }
 
     fn text(&self, module: &Module) -> Text {
