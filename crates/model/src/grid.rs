@@ -94,8 +94,10 @@ pub fn run(
     limit: u64,
     listeners: &Listeners,
 ) -> Result<Outcome, RunError> {
+    let busy = blocks.min(launch.machine.sms.into());
+    let cold: Vec<f32> = global.regions.iter().map(|region| region.cold_sectors / busy as f32).collect();
     let mut sms: Vec<Sm> =
-        (0..blocks.min(launch.machine.sms.into())).map(|index| Sm::new(index as u32, launch)).collect();
+        (0..busy).map(|index| Sm::new(index as u32, launch, cold.clone())).collect();
     let (mut dealer, mut watchdog) = (Dealer { count: blocks, dealt: 0 }, Watchdog::new(limit));
     let epoch = if launch.program.communicates { SHORT_EPOCH } else { LONG_EPOCH };
     let pending_bytes = (PENDING_BYTES[0] / sms.len()).min(PENDING_BYTES[1]);
@@ -126,6 +128,9 @@ pub fn run(
         if std::mem::replace(&mut ended, now_ended) != now_ended {
             (listeners.progress)(ended as f64 / blocks as f64);
         }
+    }
+    for (at, region) in global.regions.iter_mut().enumerate() {
+        region.cold_sectors = sms.iter().map(|sm| sm.core.cold_sectors[at]).sum();
     }
     Ok(summarise(sms, launch, &hot))
 }

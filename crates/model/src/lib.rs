@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+mod calibrate;
 mod decode;
 mod exec;
 mod grid;
@@ -18,6 +19,8 @@ mod session;
 mod sm;
 mod timing;
 mod watchdog;
+
+pub use calibrate::calibrate;
 
 use reconverge_plan::{Arrays, Backend, Machine, Plan, Run, RunError, RunErrorKind, Schedule};
 use session::Session;

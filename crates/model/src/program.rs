@@ -130,6 +130,8 @@ pub struct Site {
     pub space: Option<Space>,
     /// Whether it is volatile, ordered or atomic.
     pub synchronises: bool,
+    /// Whether a load may be served by L1.
+    pub uses_l1: bool,
     /// Whether it shows in the profile. Passing arguments does not.
     pub counted: bool,
     /// The part of a load's latency that no other load of its block hides.

@@ -6,7 +6,7 @@
 use crate::memory::Global;
 use reconverge_plan::{Buffer, Machine, Plan};
 
-/// Sets each region's miss rate.
+/// Sets each region's miss rate, and makes it cold.
 pub fn estimate(plan: &Plan, machine: &Machine, global: &mut Global) {
     let is_table = |at: usize, bytes: usize| plan.buffers.get(at).is_none_or(|buffer| !scales(plan, buffer, bytes));
     let (mut tables, mut streams) = (0.0, 0.0);
@@ -18,6 +18,8 @@ pub fn estimate(plan: &Plan, machine: &Machine, global: &mut Global) {
     let room = machine.memory.l2_bytes as f64;
     let misses = |wanted: f64, room: f64| (1.0 - room.max(0.0) / wanted.max(1.0)).max(0.0) as f32;
     for (at, region) in global.regions.iter_mut().enumerate() {
+        let share = if is_table(at, region.bytes.len()) { machine.share() } else { 1.0 };
+        region.cold_sectors = (region.bytes.len().div_ceil(32) as f64 * share) as f32;
         region.miss_rate =
             if is_table(at, region.bytes.len()) { misses(tables, room) } else { misses(streams, room - tables) };
     }

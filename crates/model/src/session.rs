@@ -42,8 +42,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(model: &'a Model, plan: &'a Plan, inputs: &Arrays, schedule: Schedule) -> Result<Session<'a>, RunError> {
-        let mut global = Global::new(plan, inputs, model.machine.sms)?;
-        residency::estimate(plan, &model.machine, &mut global);
+        let global = Global::new(plan, inputs, model.machine.sms)?;
         Ok(Session {
             model,
             plan,
@@ -65,6 +64,7 @@ impl<'a> Session<'a> {
     pub fn run(&mut self, sample: Option<u64>) -> Result<(), RunError> {
         let (plan, warp_width) = (self.plan, self.model.machine.warp_width);
         plan.execute(&plan.setup, self)?;
+        residency::estimate(plan, &self.model.machine, &mut self.global);
         self.profile =
             Some(Profile { warp_width, active_lanes: vec![0; warp_width as usize + 1], ..Profile::default() });
         let size = |steps: &[Step]| {
@@ -156,10 +156,15 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Charges a fill or a copy, which the driver does with a kernel of its own.
+    /// Charges a fill or a copy, which the driver does with a kernel of its own. The last region is written.
     fn stream(&mut self, regions: &[usize], bytes: usize) {
         let (Some(profile), machine) = (&mut self.profile, &self.model.machine) else { return };
-        let misses: f64 = regions.iter().map(|&at| f64::from(self.global.regions[at].miss_rate)).sum();
+        let mut misses = 0.0;
+        for (&at, is_written) in regions.iter().rev().zip([true, false]) {
+            let region = &mut self.global.regions[at];
+            let is_cold = std::mem::take(&mut region.cold_sectors) > 0.0 && !is_written;
+            misses += if is_cold { 1.0 } else { f64::from(region.miss_rate) };
+        }
         let ns_per_byte =
             (regions.len() as f64 / machine.memory.l2_gb_per_s).max(misses / machine.memory.dram_gb_per_s);
         profile.time_ms += machine.launch_us / 1e3 + bytes as f64 * ns_per_byte / 1e6;

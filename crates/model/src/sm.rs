@@ -60,13 +60,14 @@ pub struct Sm {
 const VACANT: Seat = Seat { stop: Stop::Ended, share: [0.0; 11], uncommitted: false, alone: 0, instructions: 0.0 };
 
 impl Sm {
-    pub fn new(index: u32, launch: &Launch) -> Sm {
+    pub fn new(index: u32, launch: &Launch, cold_sectors: Vec<f32>) -> Sm {
         let (machine, slots) = (launch.machine, launch.blocks().min(launch.resident.into()) as usize);
         let l1_bytes = machine.memory.l1_bytes.saturating_sub(u64::from(launch.shared_bytes) * slots as u64);
         let core = Core {
             index,
             now: 0.0,
             caches: Caches::new(l1_bytes, machine.memory.l2_bytes / u64::from(machine.sms)),
+            cold_sectors,
             pending: Pending::default(),
             atomics: Vec::new(),
             counters: Counters::new(launch.program),

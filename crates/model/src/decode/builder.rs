@@ -73,7 +73,7 @@ impl<'a> Builder<'a> {
             routine,
             block: BlockId::ENTRY,
             space: None,
-            synchronises: false,
+            synchronises: false, uses_l1: true,
             counted: true,
             exposed: 0.0,
         };
@@ -126,7 +126,7 @@ impl<'a> Builder<'a> {
 
     fn begin(&mut self, origin: &Origin, exposed: f32) {
         self.site =
-            Site { origin: origin.clone(), space: None, synchronises: false, counted: true, exposed, ..self.site };
+            Site { origin: origin.clone(), space: None, synchronises: false, uses_l1: true, counted: true, exposed, ..self.site };
     }
 
     fn block(&mut self, id: BlockId, costs: &BodyCosts) -> Result<Vec<Tally>, RunError> {

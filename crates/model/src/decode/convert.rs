@@ -5,6 +5,7 @@ use super::draft::{Value, Word};
 use super::float::{NEAREST, ROUNDINGS, as_float};
 use super::integer::{as_integer, width};
 use crate::memory::window;
+use crate::semantics::integer::Int;
 use crate::semantics::soft::Format;
 use crate::semantics::{binary, float, unary};
 use reconverge_ptx::{Space, Type};
@@ -50,6 +51,8 @@ impl Builder<'_> {
                     let value = whole.map_or(value, |round| this.round_to_integer(value, from_format, round));
                     let value = this.change_format(value, from_format, format, round.unwrap_or(NEAREST));
                     let value = this.flushed(value, format, ftz && to == Type::F32);
+                    let is_only_flush = ftz && (from, to) == (Type::F32, Type::F32);
+                    let value = if is_only_flush { this.apply(unary(|a: f32| a), &[value]) } else { value };
                     this.clamped(value, format, sat, relu)
                 };
                 let mut result = convert(self, value);
@@ -102,11 +105,13 @@ impl Builder<'_> {
     }
 
     pub(super) fn change_format(&mut self, value: Value, from: Format, to: Format, round: Round) -> Value {
-        // These two carry a NaN's payload over, so they go by bits.
+        // Conversions from and to `f64`, and from `bf16`, carry a NaN's sign and payload over.
         match (from, to, round) {
             _ if from == to => value,
             (Format::Single, Format::Double, _) => self.apply(unary(|a: f32| f64::from(a)), &[value]),
             (Format::Double, Format::Single, NEAREST) => self.apply(unary(|a: f64| (a as f32).to_bits()), &[value]),
+            (Format::Brain, Format::Single, _) => self.int(Int::Shl, value, Value::literal(16)),
+            (Format::Double, ..) => self.formula(&[value], move |[a, ..]| to.narrow(f64::from_bits(a), round)),
             _ => self.formula(&[value], move |[a, ..]| to.round(from.value(a), round)),
         }
     }

@@ -79,6 +79,7 @@ impl Builder<'_> {
         self.allow(&ORDERS);
         self.allow(&CACHING);
         self.site.synchronises = inst.is_synchronising();
+        self.site.uses_l1 = !inst.is_synchronising() && !inst.has("cg");
         let parts = match inst.operands.get(data) {
             Some(Operand::Vector(parts)) => parts.as_slice(),
             other => other.map_or(&[][..], std::slice::from_ref),

@@ -71,7 +71,7 @@ impl Draft {
             let register = Word::Var(var);
             match made.remove(&word) {
                 Some(at) if last_read.get(&register).is_none_or(|&read| read <= at) => {
-                    drop(renamed.insert(word, register))
+                    renamed.insert(word, register);
                 }
                 _ => self.steps.push(Step::copy(register, word)),
             }

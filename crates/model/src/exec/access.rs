@@ -244,7 +244,7 @@ impl Context<'_> {
             }
             Place::Global(region) if info.space != Some(Space::Const) => {
                 self.core.counters.sites[at].requests += 1;
-                self.traffic(access, site, verb, self.global.regions[region].miss_rate);
+                self.traffic(access, site, verb, Some(region));
             }
             Place::Local if info.counted => {
                 self.core.counters.sites[at].requests += 1;
@@ -252,7 +252,7 @@ impl Context<'_> {
                 for word in 0..access.bytes.div_ceil(4) {
                     let interleaved =
                         Row::from_fn(|lane| (access.offsets[lane] / 4 + word).wrapping_mul(128) + 4 * lane as u32);
-                    self.traffic(&Access::new(window, &interleaved, access.mask, 4), site, verb, 0.0);
+                    self.traffic(&Access::new(window, &interleaved, access.mask, 4), site, verb, None);
                 }
             }
             // The constant cache serves one address at a time.
@@ -266,11 +266,18 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn traffic(&mut self, access: &Access, site: u32, verb: Verb, miss_rate: f32) {
+    fn traffic(&mut self, access: &Access, site: u32, verb: Verb, region: Option<usize>) {
         let (info, latency) = (&self.launch.program.sites[site as usize], &self.launch.machine.latency);
-        let traffic = self.core.caches.serve(access, verb == Verb::Read && !info.synchronises);
+        let traffic = self.core.caches.serve(access, verb == Verb::Read && info.uses_l1);
         self.core.counters.sites[site as usize].sectors += u64::from(traffic.sectors);
-        let from_dram = traffic.far as f32 * miss_rate;
+        let from_dram = region.map_or(0.0, |region| {
+            let (far, left) = (traffic.far as f32, &mut self.core.cold_sectors[region]);
+            let cold = far.min(*left);
+            *left -= cold;
+            // A store needs nothing from DRAM, and goes there only if L2 has no room for it.
+            let fetched = if verb == Verb::Write { 0.0 } else { cold };
+            fetched + (far - fetched) * self.global.regions[region].miss_rate
+        });
         self.demand[Resource::L1] += traffic.lines as f32;
         self.demand[Resource::L2] += traffic.from_l2 as f32;
         self.demand[Resource::Dram] += from_dram;

@@ -30,6 +30,8 @@ pub struct Core {
     /// The simulated time, in cycles.
     pub now: f64,
     pub caches: Caches,
+    /// For each region, this SM's part of its cold sectors.
+    pub cold_sectors: Vec<f32>,
     pub pending: Pending,
     pub atomics: Vec<AtomicRequest>,
     pub counters: Counters,

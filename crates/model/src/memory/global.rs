@@ -42,6 +42,8 @@ pub struct Region {
     pub constant: bool,
     /// The chance that a sector which an SM has not used lately is not in L2.
     pub miss_rate: f32,
+    /// The sectors that have yet to be brought into L2, which is cold when the timed steps begin.
+    pub cold_sectors: f32,
 }
 
 pub struct Global {
@@ -100,7 +102,7 @@ impl Global {
             ));
         }
         bytes.resize(len as usize, fill);
-        self.regions.push(Region { name, bytes, constant: false, miss_rate: 0.0 });
+        self.regions.push(Region { name, bytes, constant: false, miss_rate: 0.0, cold_sectors: 0.0 });
         Ok(())
     }
 

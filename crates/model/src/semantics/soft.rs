@@ -63,6 +63,14 @@ impl Format {
         in_format!(self, F => bits::<F>(Double::from_bits(value.to_bits().into()).convert_r(round, &mut false).value))
     }
 
+    /// As [`Self::round`], but a NaN keeps its sign and the top of its payload.
+    pub fn narrow(self, value: f64, round: Round) -> u64 {
+        in_format!(self, F => {
+            let narrowed: F = Double::from_bits(value.to_bits().into()).convert_r(round, &mut false).value;
+            narrowed.to_bits() as u64
+        })
+    }
+
     /// The bits of an integer, rounded.
     pub fn round_integer(self, value: i128, round: Round) -> u64 {
         in_format!(self, F => bits(F::from_i128_r(value, round).value))

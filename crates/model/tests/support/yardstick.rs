@@ -10,6 +10,14 @@ use reconverge_plan::{Arg, Element, Expr, Number, Step};
 /// On two SMs, this many threads stand for the measured size.
 pub const THREADS: u32 = 65_536;
 
+macro_rules! kernels {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../yardstick/", $name, ".ptx")))),*] };
+}
+
+/// Each kernel's name, and the PTX of it and its variants.
+pub const KERNELS: [(&str, &str); 10] =
+    kernels!["photon", "kmc", "dispatch", "sparse_branch", "rare_event", "twin_paths", "ragged", "tree", "reduce", "branchy_loop"];
+
 /// One line of `h100.csv`.
 #[derive(Clone)]
 pub struct Measured {
@@ -23,11 +31,6 @@ pub struct Measured {
     pub registers: u32,
 }
 
-pub fn file(name: &str) -> Vec<u8> {
-    let path = format!("{}/tests/yardstick/{name}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read(&path).unwrap_or_else(|error| panic!("{path}: {error}"))
-}
-
 pub fn measured() -> Vec<Measured> {
     let row = |line: &str| {
         let cells: Vec<&str> = line.split(',').collect();
@@ -36,7 +39,7 @@ pub fn measured() -> Vec<Measured> {
         let (kernel, variant, registers) = (cells[0].into(), cells[1].into(), cells[9].parse().unwrap());
         Measured { kernel, variant, ms, speedup, warp_instructions, active_efficiency, efficiency, registers }
     };
-    String::from_utf8(file("h100.csv")).unwrap().lines().skip(1).map(row).collect()
+    include_str!("../yardstick/h100.csv").lines().skip(1).map(row).collect()
 }
 
 /// A ragged binary tree, at most 40 deep. A node is its kind, an offset, a threshold and its left child.
@@ -106,7 +109,7 @@ pub fn job(kernel: &str, variant: &str, n: u32) -> Job {
         "grid_sorted" => "ragged_ordered".to_owned(),
         _ => format!("{kernel}_{variant}"),
     };
-    let mut job = Job::new(&String::from_utf8(file(&format!("{kernel}.ptx"))).unwrap(), &name);
+    let mut job = Job::new(KERNELS.iter().find(|(own, _)| *own == kernel).unwrap().1, &name);
     job.plan.params.insert("n".into(), Number::Int(n.into()));
     let mut args = arguments(&mut job, kernel, n);
     let counters = |job: &mut Job| {
