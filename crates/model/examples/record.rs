@@ -22,10 +22,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let recorded = read(&text);
             for (form, own) in forms.iter().zip(forms::results(&forms, &job.run().outputs)) {
                 let Some(gpu) = recorded.get(form.text.as_str()).map(|listing| values(listing)) else { continue };
-                let wrong: Vec<usize> = (0..own.len()).filter(|&at| own[at] != gpu[at] && !form.is_approximate).collect();
+                let wrong: Vec<usize> =
+                    (0..own.len()).filter(|&at| own[at] != gpu[at] && !form.is_approximate).collect();
                 for &at in wrong.iter().step_by(wrong.len() / 3 + 1) {
                     let (case, count) = (form.describe(&operands, at / 2), wrong.len());
-                    println!("{} ({count}): {case}: {} is {:#x}, not {:#x}", form.text, ['d', 'e'][at % 2], own[at], gpu[at]);
+                    println!(
+                        "{} ({count}): {case}: {} is {:#x}, not {:#x}",
+                        form.text,
+                        ['d', 'e'][at % 2],
+                        own[at],
+                        gpu[at]
+                    );
                 }
             }
         }
@@ -33,14 +40,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let gpu = Gpu::open()?;
             let (mut short, mut full) = (format!("# {}, by `--example record`\n", gpu.info()), String::new());
             for (form, results) in forms.iter().zip(forms::results(&forms, &job.try_on(&gpu)?.outputs)) {
-                let kept = if form.is_approximate { listing(results.iter().copied().step_by(2)) } else { digest(&results) };
+                let kept =
+                    if form.is_approximate { listing(results.iter().copied().step_by(2)) } else { digest(&results) };
                 short += &format!("{}\t{kept}\n", form.text);
                 full += &format!("{}\t{}\n", form.text, listing(results.into_iter()));
             }
             std::fs::write(Path::new(folder).join("full.txt"), full)?;
             for (kernel, _) in yardstick::KERNELS {
                 let run = yardstick::job(kernel, "plain", THREADS).try_on(&gpu)?;
-                short += &format!("{kernel}\t{}\n", listing(run.outputs["out"].as_slice::<u32>().iter().map(|&word| word.into())));
+                short += &format!(
+                    "{kernel}\t{}\n",
+                    listing(run.outputs["out"].as_slice::<u32>().iter().map(|&word| word.into()))
+                );
             }
             std::fs::write(Path::new(folder).join("h100.txt"), short)?;
         }

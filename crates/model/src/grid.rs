@@ -55,7 +55,7 @@ impl Dealer {
         self.dealt += 1;
         // Blocks that wait for each other count on starting in order.
         if launch.reversed && !launch.program.polls {
-            let wave = u64::from(launch.resident * launch.machine.sms);
+            let wave = u64::from(launch.occupancy.blocks * launch.machine.sms);
             let start = at - at % wave;
             at = (start + wave).min(self.count) - 1 - (at - start);
         }
@@ -96,8 +96,7 @@ pub fn run(
 ) -> Result<Outcome, RunError> {
     let busy = blocks.min(launch.machine.sms.into());
     let cold: Vec<f32> = global.regions.iter().map(|region| region.cold_sectors / busy as f32).collect();
-    let mut sms: Vec<Sm> =
-        (0..busy).map(|index| Sm::new(index as u32, launch, cold.clone())).collect();
+    let mut sms: Vec<Sm> = (0..busy).map(|index| Sm::new(index as u32, launch, cold.clone())).collect();
     let (mut dealer, mut watchdog) = (Dealer { count: blocks, dealt: 0 }, Watchdog::new(limit));
     let epoch = if launch.program.communicates { SHORT_EPOCH } else { LONG_EPOCH };
     let pending_bytes = (PENDING_BYTES[0] / sms.len()).min(PENDING_BYTES[1]);
@@ -149,8 +148,12 @@ fn commit(sms: &mut [Sm], launch: &Launch, global: &mut Global, hot: &mut Vec<u6
         sms[*at].complete(request, &found, launch);
         hot.resize(HOT_SECTORS, 0);
         let sectors = crate::lanes::Row::from_fn(|lane| request.offsets[lane] / 32);
+        let addresses = request.offsets.distinct(request.mask).count_ones();
+        let merges = launch.program.sites[request.site as usize].merges_lanes;
+        let updates = if merges { 1 } else { request.mask.count_ones() / addresses };
         for lane in lanes(sectors.distinct(request.mask)) {
-            hot[sectors[lane].wrapping_add(request.window.wrapping_mul(0x9e37_79b1) >> 20) as usize % HOT_SECTORS] += 1;
+            hot[sectors[lane].wrapping_add(request.window.wrapping_mul(0x9e37_79b1) >> 20) as usize % HOT_SECTORS] +=
+                u64::from(updates);
         }
     }
 }

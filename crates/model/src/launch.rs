@@ -2,7 +2,7 @@
 
 use crate::lanes::{LANES, Row};
 use crate::program::{Constant, Pc, Program};
-use crate::timing::{Rates, resident_blocks};
+use crate::timing::{Occupancy, Rates};
 use reconverge_plan::{Machine, ReadyLaunch, RunError};
 use reconverge_ptx::{Origin, demangle};
 
@@ -24,8 +24,7 @@ pub struct Launch<'a> {
     pub shared_bytes: u32,
     /// What each SM's scratch starts as.
     pub scratch: Vec<Row>,
-    /// The blocks that fit on an SM.
-    pub resident: u32,
+    pub occupancy: Occupancy,
     pub rates: Rates,
     pub stack_rows: u32,
     /// Whether to do in reverse what CUDA leaves unordered, and to look for races.
@@ -37,9 +36,9 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     pub fn new(ready: &ReadyLaunch, program: &'a Program, machine: &'a Machine) -> Result<Launch<'a>, RunError> {
         let (block_threads, lanes) = (ready.block.iter().product::<u32>(), machine.warp_width.min(LANES as u32));
-        let (resident, shared_bytes) =
-            (resident_blocks(machine, program, block_threads, ready.shared), program.static_shared + ready.shared);
-        if resident == 0 {
+        let (occupancy, shared_bytes) =
+            (Occupancy::new(machine, program, block_threads, ready.shared), program.static_shared + ready.shared);
+        if occupancy.blocks == 0 {
             let (kernel, Machine { name, threads_per_sm, shared_per_sm, .. }) = (demangle(&ready.kernel.name), machine);
             return Err(RunError::invalid(format!(
                 "a block of `{kernel}` has {block_threads} threads and {shared_bytes} bytes of shared memory; \
@@ -62,7 +61,7 @@ impl<'a> Launch<'a> {
             parameters.extend(bytes);
         }
         let busy_sms = count(ready.grid).min(machine.sms.into());
-        let warps = count(ready.grid).min(busy_sms * u64::from(resident)) * thread_ids.len() as u64;
+        let warps = count(ready.grid).min(busy_sms * u64::from(occupancy.slots)) * thread_ids.len() as u64;
         let stack_rows = (STACK_BYTES / (warps * 2 * size_of::<Row>() as u64)).min(DEEPEST_STACK_ROWS) as u32;
         Ok(Launch {
             program,
@@ -74,7 +73,7 @@ impl<'a> Launch<'a> {
             scratch: program.scratch.iter().rev().map(|&constant| row(constant, ready, &parameters)).collect(),
             parameters,
             shared_bytes,
-            resident,
+            occupancy,
             rates: Rates::new(machine, busy_sms as u32),
             stack_rows: program.routines[0].frame_rows + stack_rows,
             reversed: false,

@@ -136,6 +136,24 @@ pub struct Site {
     pub counted: bool,
     /// The part of a load's latency that no other load of its block hides.
     pub exposed: f32,
+    /// Whether an atomic's lanes that name the same address count as one.
+    pub merges_lanes: bool,
+}
+
+impl Site {
+    pub fn new(origin: &Origin, routine: usize, block: BlockId) -> Site {
+        Site {
+            origin: origin.clone(),
+            routine,
+            block,
+            space: None,
+            synchronises: false,
+            uses_l1: true,
+            counted: true,
+            exposed: 0.0,
+            merges_lanes: false,
+        }
+    }
 }
 
 /// A row whose value is known when a launch starts.

@@ -5,7 +5,7 @@ use crate::grid::{self, Listeners, Outcome};
 use crate::launch::Launch;
 use crate::memory::Global;
 use crate::program::Program;
-use crate::timing::resident_blocks;
+use crate::timing::Occupancy;
 use crate::{Model, decode, report, residency};
 use reconverge_plan::{
     Arrays, Bound, Device, LaunchCounts, Machine, Plan, Profile, Race, ReadyLaunch, Resources, Role, Run, RunError,
@@ -110,8 +110,8 @@ impl<'a> Session<'a> {
         let (all, machine) = (launch.blocks(), launch.machine);
         let most = (self.sample? / u64::from(launch.block_threads)).max(1);
         // Persistent blocks would do the others' work, and blocks that wait for others would wait in vain.
-        let is_persistent =
-            launch.program.communicates && (launch.program.polls || all <= u64::from(launch.resident * machine.sms));
+        let is_persistent = launch.program.communicates
+            && (launch.program.polls || all <= u64::from(launch.occupancy.blocks * machine.sms));
         if most >= all || is_persistent {
             return None;
         }
@@ -145,7 +145,8 @@ impl<'a> Session<'a> {
         }
         if *name == self.plan.kernel {
             let (registers, shared_bytes) = (launch.program.registers, launch.shared_bytes);
-            self.resources = Some(Resources { registers, shared_bytes, occupancy: f64::from(launch.resident) * slots });
+            self.resources =
+                Some(Resources { registers, shared_bytes, occupancy: f64::from(launch.occupancy.blocks) * slots });
         }
         profile.trace.extend(outcome.trace);
         self.kernels.get_mut(name).into_iter().for_each(|kernel| kernel.counters.add(&outcome.counters, scale));
@@ -187,7 +188,7 @@ impl Device for Session<'_> {
 
     fn occupancy(&mut self, kernel: &str, threads: u32, shared: u32) -> Result<u32, RunError> {
         let machine = &self.model.machine;
-        Ok(resident_blocks(machine, &self.kernel(kernel)?.program, threads, shared))
+        Ok(Occupancy::new(machine, &self.kernel(kernel)?.program, threads, shared).blocks)
     }
 
     fn launch(&mut self, ready: &ReadyLaunch) -> Result<(), RunError> {

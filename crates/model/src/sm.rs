@@ -7,7 +7,7 @@ use crate::exec::{AtomicRequest, Block, Core, Counters, Stop, vectorised};
 use crate::lanes::Row;
 use crate::launch::Launch;
 use crate::memory::{Caches, Global, Pending};
-use crate::timing::{Clock, Resource, Share};
+use crate::timing::{Clock, Share};
 use reconverge_plan::RunError;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -46,6 +46,9 @@ pub struct Sm {
     /// The numbers of the blocks that it is to run next.
     pub queue: VecDeque<u64>,
     free_slots: Vec<usize>,
+    /// The places for warps that are free, and that a new block needs.
+    free_warps: u32,
+    block_warps: u32,
     /// One for each warp of each slot.
     pub seats: Vec<Seat>,
     turns: BinaryHeap<Reverse<u64>>,
@@ -57,12 +60,13 @@ pub struct Sm {
     pub longest_warp: u64,
 }
 
-const VACANT: Seat = Seat { stop: Stop::Ended, share: [0.0; 11], uncommitted: false, alone: 0, instructions: 0.0 };
+const VACANT: Seat = Seat { stop: Stop::Ended, share: [0.0; 10], uncommitted: false, alone: 0, instructions: 0.0 };
 
 impl Sm {
     pub fn new(index: u32, launch: &Launch, cold_sectors: Vec<f32>) -> Sm {
-        let (machine, slots) = (launch.machine, launch.blocks().min(launch.resident.into()) as usize);
-        let l1_bytes = machine.memory.l1_bytes.saturating_sub(u64::from(launch.shared_bytes) * slots as u64);
+        let (machine, slots) = (launch.machine, launch.blocks().min(launch.occupancy.slots.into()) as usize);
+        let l1_bytes =
+            machine.memory.l1_bytes.saturating_sub(u64::from(launch.shared_bytes) * u64::from(launch.occupancy.blocks));
         let core = Core {
             index,
             now: 0.0,
@@ -83,6 +87,8 @@ impl Sm {
             blocks: std::iter::repeat_with(Block::default).take(slots).collect(),
             queue: VecDeque::new(),
             free_slots: (0..slots).rev().collect(),
+            free_warps: launch.occupancy.warps,
+            block_warps: launch.block_threads.div_ceil(machine.warp_width),
             seats: vec![VACANT; slots * launch.thread_ids.len()],
             turns: BinaryHeap::new(),
             released: Vec::new(),
@@ -95,7 +101,11 @@ impl Sm {
 
     /// How many blocks it could start now.
     pub fn vacancies(&self) -> usize {
-        self.free_slots.len()
+        if self.free_warps < self.block_warps {
+            0
+        } else {
+            self.free_slots.len().min((self.free_warps / self.block_warps) as usize)
+        }
     }
 
     /// When it next has something to do; `None` if it is idle.
@@ -142,6 +152,7 @@ impl Sm {
         let (slot, warps) = (self.free_slots.pop().expect("there is a vacancy"), launch.thread_ids.len());
         self.blocks[slot].start(slot, launch.block_id(number), launch);
         self.seats[slot * warps..][..warps].fill(VACANT);
+        self.free_warps -= self.block_warps;
         self.released.extend(0..warps);
         self.begin_turns(slot, launch.machine.latency.block as f32, launch, global);
     }
@@ -157,6 +168,14 @@ impl Sm {
                 self.blocks[slot].retire(launch, &mut self.released)?;
                 self.longest_warp = self.longest_warp.max(self.seats[seat].alone);
                 (self.warps_ended, self.seats[seat]) = (self.warps_ended + 1, VACANT);
+                let held = |live: u32| {
+                    if live == 0 {
+                        0
+                    } else {
+                        (live * launch.lanes).div_ceil(launch.machine.warp_width).max(launch.occupancy.pinned)
+                    }
+                };
+                self.free_warps += held(self.blocks[slot].live + 1) - held(self.blocks[slot].live);
                 if self.blocks[slot].live == 0 {
                     self.free_slots.push(slot);
                     self.blocks_ended += 1;
@@ -182,7 +201,7 @@ impl Sm {
                 block.warps[warp].run(launch, global, (&mut self.core, &mut self.scratch), &mut block.state);
             demand.latency += delay;
             let ((cycles, share), at) = (launch.rates.turn(&demand), slot * launch.thread_ids.len() + warp);
-            let (seat, issued) = (&mut self.seats[at], f64::from(demand[Resource::Issue]));
+            let (seat, issued) = (&mut self.seats[at], f64::from(demand.instructions));
             (seat.stop, seat.share, seat.uncommitted) = (stop, share, stop == Stop::Atomic);
             seat.alone += cycles;
             seat.instructions += issued;

@@ -30,6 +30,9 @@ pub struct Machine {
     pub threads_per_sm: u32,
     /// The most blocks that one SM holds.
     pub blocks_per_sm: u32,
+    /// A block of this many threads keeps all its room on the SM until it ends. Smaller ones give up a part, in
+    /// proportion, as their warps end.
+    pub rigid_block_threads: u32,
     /// 32-bit registers in one SM.
     pub registers_per_sm: u32,
     /// Bytes of shared memory in one SM.

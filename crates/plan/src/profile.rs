@@ -50,7 +50,8 @@ pub struct BlockCounts {
 pub struct InstCounts {
     /// The machine instructions that it stands for: 0 for a move that ptxas folds, many for a division.
     pub weight: f32,
-    /// Active lanes whose guard was false.
+    /// Active lanes whose guard was false, on average over those machine instructions. That includes lanes that do
+    /// not take a branch, and the guarded fix-ups inside a division.
     pub guarded_off: u64,
     /// Warp-wide accesses to global or local memory.
     pub requests: u64,

@@ -1,6 +1,7 @@
 //! The microbenchmarks. Each repeats a few instructions in a loop whose trips are an argument.
 
 use reconverge_plan::{Arg, Buffer, Compare, Element, Launch, Plan, Role};
+use reconverge_ptx::{Block, Terminator};
 
 /// How often the instructions are written out in the loop.
 pub const UNROLLED: u32 = 64;
@@ -31,10 +32,23 @@ impl Probe {
         Probe { body, blocks, threads: 256, ..Probe::chain("") }
     }
 
+    /// A launch of this shape whose threads end at once.
+    pub fn idle(&self, launches: usize) -> Plan {
+        let mut plan = self.plan(0, launches);
+        for body in plan.module.functions.iter_mut().flat_map(|function| &mut function.body) {
+            body.blocks = vec![Block::new(Terminator::Return, body.blocks[0].origin.clone())];
+        }
+        plan
+    }
+
     pub fn plan(&self, trips: u32, launches: usize) -> Plan {
         let each = |text: &str| (0..4).map(|at| text.replace('#', &at.to_string())).collect::<String>();
-        let start = each("mad.lo.u32 %r#, %thread, %zero, %zero; add.u32 %word, %thread, #; cvt.rn.f32.u32 %f#, %word; cvt.rn.f64.u32 %d#, %word;\n");
-        let keep = each("st.volatile.global.u32 [%data], %r#; st.volatile.global.f32 [%data], %f#; st.volatile.global.f64 [%data], %d#;\n");
+        let start = each(
+            "mad.lo.u32 %r#, %thread, %zero, %zero; add.u32 %word, %thread, #; cvt.rn.f32.u32 %f#, %word; cvt.rn.f64.u32 %d#, %word;\n",
+        );
+        let keep = each(
+            "st.volatile.global.u32 [%data], %r#; st.volatile.global.f32 [%data], %f#; st.volatile.global.f64 [%data], %d#;\n",
+        );
         let text = format!(
             ".version 7.0\n.target sm_70\n.address_size 64
             .visible .entry probe(.param .u64 data, .param .u32 trips, .param .u32 zero) {{

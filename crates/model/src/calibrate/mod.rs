@@ -23,7 +23,7 @@ pub fn calibrate(backend: &dyn Backend, base: &Machine) -> Result<Machine, RunEr
         $spin: mov.u64 %wide, %clock64; setp.lt.u64 %p, %wide, %address; @%p bra $spin;";
     let clock_ghz = 100_000.0 / timer.trip_ns(&Probe { body: spin.into(), ..Probe::chain("") }, 8)?;
     let (full, empty) = (base.sms * (base.threads_per_sm / 256).max(1), Probe::chain(""));
-    let launch_ns = timer.difference_ns([empty.plan(1, 16), empty.plan(1, 32)])? / 16.0;
+    let launch_ns = timer.difference_ns([empty.idle(16), empty.idle(32)])? / 16.0;
 
     let lanes = |instruction| {
         let cycles = clock_ghz * timer.trip_ns(&Probe::flood(instruction, full), 64)?;
@@ -31,18 +31,31 @@ pub fn calibrate(backend: &dyn Backend, base: &Machine) -> Result<Machine, RunEr
     };
     // The loop's own three instructions take issue slots too.
     let issue = lanes(FLOAT)? * f64::from(UNROLLED + 3) / f64::from(UNROLLED);
-    let lanes = Pipes { issue, logic: lanes(LOGIC)?, multiply: lanes(MULTIPLY)?, special: lanes(SPECIAL)?, double: lanes(DOUBLE)? };
+    let lanes = Pipes {
+        issue,
+        logic: lanes(LOGIC)?,
+        multiply: lanes(MULTIPLY)?,
+        special: lanes(SPECIAL)?,
+        double: lanes(DOUBLE)?,
+    };
 
     let memory = timer.memory(base, full)?;
     let latency = timer.latencies(base, clock_ghz, memory.l2_bytes)?;
-    let machine = Machine { validated: false, clock_ghz, launch_us: launch_ns / 1e3, lanes, latency, memory, ..base.clone() };
-    machine.check().map_err(|problem| RunError::invalid(format!("the measurements make no sense ({problem}); is the GPU busy?")))?;
+    let machine =
+        Machine { validated: false, clock_ghz, launch_us: launch_ns / 1e3, lanes, latency, memory, ..base.clone() };
+    machine.check().map_err(|problem| {
+        RunError::invalid(format!("the measurements make no sense ({problem}); is the GPU busy?"))
+    })?;
     Ok(rounded(&machine))
 }
 
 /// Keeps three digits of each measurement.
 fn rounded(machine: &Machine) -> Machine {
-    let round = |line: &str| match line.split_once(" = ").filter(|(_, value)| value.contains('.')).map(|(key, value)| (key, value.parse::<f64>())) {
+    let round = |line: &str| match line
+        .split_once(" = ")
+        .filter(|(_, value)| value.contains('.'))
+        .map(|(key, value)| (key, value.parse::<f64>()))
+    {
         Some((key, Ok(value))) => format!("{key} = {value:.2e}\n"),
         _ => format!("{line}\n"),
     };
@@ -74,7 +87,9 @@ impl Timer<'_> {
         let arithmetic = each(Probe::chain(FLOAT), 256)?;
         // A chase spends one multiply on each address.
         let load = |modifier, bytes, trips| Ok::<f64, RunError>(each(chase(modifier, bytes), trips)? - arithmetic);
-        let blocks = |waves: u32| Probe { blocks: waves * base.sms, shared: base.shared_per_sm * 2 / 3, ..Probe::chain("") }.plan(1, 1);
+        let blocks = |waves: u32| {
+            Probe { blocks: waves * base.sms, shared: base.shared_per_sm * 2 / 3, ..Probe::chain("") }.idle(1)
+        };
         Ok(Latencies {
             arithmetic,
             double: each(Probe::chain(DOUBLE), 256)?,
@@ -90,7 +105,8 @@ impl Timer<'_> {
     }
 
     fn memory(&self, base: &Machine, full: u32) -> Result<MemorySystem, RunError> {
-        let accesses_per_ns = |probe: Probe, trips| Ok::<f64, RunError>(4.0 * f64::from(256 * full) / self.trip_ns(&probe, trips)?);
+        let accesses_per_ns =
+            |probe: Probe, trips| Ok::<f64, RunError>(4.0 * f64::from(256 * full) / self.trip_ns(&probe, trips)?);
         let bandwidth = |bytes: u64| Ok::<f64, RunError>(8.0 * accesses_per_ns(sweep(READ, 8, bytes, full), 64)?);
         let (mut fits, mut spills) = (u64::from(base.sms) << 14, u64::from(base.sms) << 21);
         let (l2_gb_per_s, dram_gb_per_s) = (bandwidth(2 * fits)?, bandwidth(spills)?);

@@ -8,7 +8,7 @@ use crate::exec::{Handler, runtime};
 use crate::program::{Constant, End, Pc, Program, Routine, Site, Tally};
 use crate::semantics::integer::Int;
 use crate::semantics::{self, Operation};
-use crate::timing::{BodyCosts, Demand};
+use crate::timing::{BodyCosts, Demand, InstCost};
 use foldhash::HashMap;
 use reconverge_plan::{RunError, RunErrorKind};
 use reconverge_ptx::analysis::Cfg;
@@ -62,21 +62,12 @@ impl<'a> Builder<'a> {
         body: &'a Body,
     ) -> Result<(Vec<Draft>, Routine), RunError> {
         let cfg = Cfg::new(body);
-        let costs = BodyCosts::new(function, body, &cfg, setting.machine);
+        let costs = BodyCosts::new(body, &cfg, setting.machine);
         let mut definitions = vec![0; body.regs.len()];
         body.insts().flat_map(Inst::defs).for_each(|reg| definitions[reg.index()] += 1);
         let mut is_read = vec![false; body.regs.len()];
         body.insts().flat_map(Inst::uses).for_each(|reg| is_read[reg.index()] = true);
-        let (origin, routine) = (body[BlockId::ENTRY].origin.clone(), program.routines.len());
-        let site = Site {
-            origin,
-            routine,
-            block: BlockId::ENTRY,
-            space: None,
-            synchronises: false, uses_l1: true,
-            counted: true,
-            exposed: 0.0,
-        };
+        let site = Site::new(&body[BlockId::ENTRY].origin, program.routines.len(), BlockId::ENTRY);
         let mut builder = Builder {
             setting,
             program,
@@ -124,16 +115,16 @@ impl<'a> Builder<'a> {
         (self.program.segments.len() + self.drafts.len()) as Pc
     }
 
-    fn begin(&mut self, origin: &Origin, exposed: f32) {
-        self.site =
-            Site { origin: origin.clone(), space: None, synchronises: false, uses_l1: true, counted: true, exposed, ..self.site };
+    fn begin(&mut self, origin: &Origin, cost: &InstCost) {
+        let site = Site::new(origin, self.site.routine, self.site.block);
+        self.site = Site { exposed: cost.exposed, merges_lanes: cost.merges_lanes, ..site };
     }
 
     fn block(&mut self, id: BlockId, costs: &BodyCosts) -> Result<Vec<Tally>, RunError> {
         let (block, costs, mut tallies) = (&self.body[id], &costs.blocks[id.index()], Vec::new());
         (self.labels[id.index()], self.site.block) = (Some(self.pc()), id);
         for (inst, cost) in block.insts.iter().zip(costs) {
-            self.begin(&inst.origin, cost.exposed);
+            self.begin(&inst.origin, cost);
             self.open.demand += &cost.demand;
             let (segment, first_site) = (self.pc(), self.program.sites.len() as u32);
             let guard = self.guarded(inst).map_err(|lack| {
@@ -142,7 +133,7 @@ impl<'a> Builder<'a> {
             })?;
             tallies.push(Tally { segment, guard, sites: first_site..self.program.sites.len() as u32 });
         }
-        self.begin(&block.origin, 0.0);
+        self.begin(&block.origin, &InstCost::default());
         self.open.demand += &costs[block.insts.len()].demand;
         tallies.push(Tally { segment: self.pc(), guard: None, sites: 0..0 });
         self.terminator(&block.terminator);

@@ -5,9 +5,8 @@
 
 use super::{Context, Files, Op};
 use crate::lanes::{LANES, Mask, Row, first, lanes};
-use crate::memory::{Access, Shape, bank_passes, window};
+use crate::memory::{Access, Shape, window};
 use crate::program::Site;
-use crate::timing::Resource;
 use reconverge_ptx::Space;
 
 /// Where the lanes of an access go, after its checks.
@@ -223,71 +222,5 @@ impl Context<'_> {
         let verb = ["reads", "writes", "atomically updates"][verb as usize];
         let unit = if bytes == 1 { "byte" } else { "bytes" };
         self.fail(site, lane, &format!("{verb} {bytes} {unit} {problem}: {place}"));
-    }
-
-    /// Counts an access, and adds what it asks of the memory system.
-    #[inline(always)]
-    pub(super) fn account(&mut self, place: Place, access: &Access, site: u32, verb: Verb) {
-        let (launch, at) = (self.launch, site as usize);
-        let info = &launch.program.sites[at];
-        match place {
-            Place::Shared => {
-                let (passes, least) = bank_passes(access, verb == Verb::Update);
-                let counts = &mut self.core.counters.sites[at];
-                counts.shared_requests += 1;
-                counts.bank_conflicts += u64::from(passes - least);
-                self.demand[Resource::L1] += passes as f32;
-                self.demand.latency += 2.0 * (passes - 1) as f32;
-                if verb != Verb::Write && self.block.shadow.is_some() {
-                    self.check_races(access, site, verb, &[]);
-                }
-            }
-            Place::Global(region) if info.space != Some(Space::Const) => {
-                self.core.counters.sites[at].requests += 1;
-                self.traffic(access, site, verb, Some(region));
-            }
-            Place::Local if info.counted => {
-                self.core.counters.sites[at].requests += 1;
-                let window = !((self.block.slot * launch.thread_ids.len() + self.warp.index) as u32);
-                for word in 0..access.bytes.div_ceil(4) {
-                    let interleaved =
-                        Row::from_fn(|lane| (access.offsets[lane] / 4 + word).wrapping_mul(128) + 4 * lane as u32);
-                    self.traffic(&Access::new(window, &interleaved, access.mask, 4), site, verb, None);
-                }
-            }
-            // The constant cache serves one address at a time.
-            Place::Global(_) | Place::Parameters if !matches!(access.shape, Shape::Uniform(_)) => {
-                let addresses = access.offsets.distinct(access.mask).count_ones() as f32;
-                self.demand[Resource::L1] += 2.0 * addresses;
-                self.demand.latency += 8.0 * addresses;
-            }
-            _ => {}
-        }
-    }
-
-    #[inline(always)]
-    fn traffic(&mut self, access: &Access, site: u32, verb: Verb, region: Option<usize>) {
-        let (info, latency) = (&self.launch.program.sites[site as usize], &self.launch.machine.latency);
-        let traffic = self.core.caches.serve(access, verb == Verb::Read && info.uses_l1);
-        self.core.counters.sites[site as usize].sectors += u64::from(traffic.sectors);
-        let from_dram = region.map_or(0.0, |region| {
-            let (far, left) = (traffic.far as f32, &mut self.core.cold_sectors[region]);
-            let cold = far.min(*left);
-            *left -= cold;
-            // A store needs nothing from DRAM, and goes there only if L2 has no room for it.
-            let fetched = if verb == Verb::Write { 0.0 } else { cold };
-            fetched + (far - fetched) * self.global.regions[region].miss_rate
-        });
-        self.demand[Resource::L1] += traffic.lines as f32;
-        self.demand[Resource::L2] += traffic.from_l2 as f32;
-        self.demand[Resource::Dram] += from_dram;
-        if verb == Verb::Update {
-            self.demand[Resource::Atomics] += traffic.sectors as f32;
-        }
-        let mut wait = 2.0 * traffic.lines as f32;
-        if traffic.from_l2 > 0 {
-            wait += (latency.l2 - latency.l1) as f32 + from_dram.min(1.0) * (latency.dram - latency.l2) as f32;
-        }
-        self.demand.latency += info.exposed * wait;
     }
 }

@@ -8,6 +8,7 @@ use super::warp::{Flow, Threads};
 use super::{Context, Files, Slot};
 use crate::lanes::{LANES, Mask, Row, lanes, truth};
 use crate::program::Segment;
+use crate::timing::Resource;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collective {
@@ -76,6 +77,13 @@ impl Threads {
             files.write(Slot::RESULTS[0], &value);
             if matches!(kind, Collective::Shuffle(_) | Collective::MatchAll | Collective::Elect) {
                 files.write(Slot::RESULTS[1], &flag);
+            }
+            if kind == Collective::MatchAny {
+                // The hardware deals with one value at a time.
+                let values =
+                    lanes(path.mask).filter(|&lane| value[lane].trailing_zeros() as usize == lane).count() as f32;
+                context.demand[Resource::Special] += values;
+                context.demand.latency += 11.0 * values;
             }
             context.warp_synchronised();
             return Flow::Go(path.onward());

@@ -10,6 +10,7 @@ mod op;
 mod paths;
 mod printf;
 pub mod runtime;
+mod traffic;
 mod warp;
 
 pub use atomic::{AtomicKind, AtomicRequest, AtomicUpdate};

@@ -8,7 +8,7 @@ use crate::lanes::{Mask, Row};
 use crate::launch::Launch;
 use crate::memory::Global;
 use crate::program::{End, Pc, Segment};
-use crate::timing::{Demand, Resource};
+use crate::timing::Demand;
 
 /// A warp is descheduled in the first loop that it meets after this many cycles of its own.
 const TURN_CYCLES: f32 = 3000.0;
@@ -138,7 +138,7 @@ impl Threads {
             let active = path.mask.count_ones();
             let counters = &mut context.core.counters;
             counters.segments[path.pc() as usize].warps += 1;
-            counters.by_active[active as usize] += f64::from(segment.demand[Resource::Issue]);
+            counters.by_active[active as usize] += f64::from(segment.demand.instructions);
             context.demand += &segment.demand;
             if traced {
                 context.trace(path.pc(), path.mask.into());

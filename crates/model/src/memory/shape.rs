@@ -48,16 +48,15 @@ impl<'a> Access<'a> {
 
 /// The passes that shared memory needs for an access, and the fewest that its data could take.
 ///
-/// Lanes that read or write the same word share a pass; those that update it atomically do not.
+/// Lanes that name the same word share a pass, unless they update it `one_by_one`.
 #[inline(always)]
-pub fn bank_passes(access: &Access, atomic: bool) -> (u32, u32) {
+pub fn bank_passes(access: &Access, one_by_one: bool) -> (u32, u32) {
     let words = access.bytes.div_ceil(4);
     let least = |elements: Mask| (elements.count_ones() * words).div_ceil(BANKS as u32);
     // An element takes `words` aligned banks, so it is enough to count the first of them.
     let bank = |lane: usize| access.offsets[lane] as usize / 4 % BANKS;
     match access.shape {
-        // ptxas sums a warp's updates of one address before it issues them.
-        Shape::Uniform(_) => return (1, 1),
+        Shape::Uniform(_) => return (if one_by_one { access.mask.count_ones() } else { 1 }, 1),
         Shape::Run(_) if access.mask == Mask::MAX || words == 1 => return (least(access.mask), least(access.mask)),
         _ => {}
     }
@@ -66,7 +65,7 @@ pub fn bank_passes(access: &Access, atomic: bool) -> (u32, u32) {
         return (1, 1);
     }
     let elements =
-        if atomic { access.mask } else { Row::from_fn(|lane| access.offsets[lane] / 4).distinct(access.mask) };
+        if one_by_one { access.mask } else { Row::from_fn(|lane| access.offsets[lane] / 4).distinct(access.mask) };
     if used.count_ones() == elements.count_ones() {
         return (1, 1);
     }

@@ -13,7 +13,7 @@ const SECTOR: f64 = 32.0;
 const BUSY: f32 = 0.7;
 
 /// The part of each resource that a turn takes while it lasts.
-pub type Share = [f32; 11];
+pub type Share = [f32; 10];
 
 /// What a unit of each resource costs.
 pub struct Rates {

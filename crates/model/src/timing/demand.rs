@@ -6,7 +6,7 @@ use std::ops::{AddAssign, Index, IndexMut};
 /// Something that warps compete for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
-    /// This and the pipes are counted in warp instructions.
+    /// This and the pipes are counted in slots for one warp.
     Issue,
     Logic,
     Multiply,
@@ -39,7 +39,9 @@ impl Resource {
 #[repr(C, align(16))]
 pub struct Demand {
     /// By resource, and padded so that a demand fills whole SIMD registers.
-    pub uses: [f32; 11],
+    pub uses: [f32; 10],
+    /// The warp instructions that it issues.
+    pub instructions: f32,
     /// The cycles that it takes a warp which has the SM to itself.
     pub latency: f32,
 }
@@ -64,6 +66,10 @@ impl AddAssign<&Demand> for Demand {
     #[inline(always)]
     fn add_assign(&mut self, other: &Demand) {
         let uses = std::array::from_fn(|at| self.uses[at] + other.uses[at]);
-        *self = Demand { uses, latency: self.latency + other.latency };
+        *self = Demand {
+            uses,
+            instructions: self.instructions + other.instructions,
+            latency: self.latency + other.latency,
+        };
     }
 }

@@ -3,12 +3,13 @@
 mod clock;
 mod costs;
 mod demand;
+mod mix;
 mod occupancy;
 mod predication;
 mod registers;
 mod selection;
 
 pub use clock::{Clock, Rates, Share};
-pub use costs::BodyCosts;
+pub use costs::{BodyCosts, InstCost};
 pub use demand::{Demand, Resource};
-pub use occupancy::resident_blocks;
+pub use occupancy::Occupancy;

@@ -1,36 +1,10 @@
-//! What ptxas makes of each PTX instruction: how many machine instructions, and for which pipes.
+//! Which PTX instructions ptxas folds into their neighbours.
 //!
-//! The rules come from reading the code that ptxas 13 writes for sm_90. They cover instructions that it folds into
-//! their neighbours and those that it expands; they do not follow its unrolling, hoisting or rematerialising.
+//! The rules come from reading the code that ptxas 13 writes for sm_90. They do not follow its unrolling, hoisting or
+//! rematerialising.
 
+use super::mix::{self, Mix, literal, mix};
 use reconverge_ptx::{Base, Body, Effect, Inst, Operand, Reg, Space, Type};
-
-/// Machine instructions, by the pipe that they go to.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mix {
-    /// `f32` arithmetic, branches and whatever else only takes an issue slot.
-    pub plain: f32,
-    pub logic: f32,
-    pub multiply: f32,
-    /// Adds, left shifts and moves, which ptxas spreads over the logic and multiply pipes.
-    pub either: f32,
-    pub special: f32,
-    pub double: f32,
-}
-
-impl Mix {
-    pub const NONE: Mix = Mix { plain: 0.0, logic: 0.0, multiply: 0.0, either: 0.0, special: 0.0, double: 0.0 };
-
-    pub fn weight(&self) -> f32 {
-        self.plain + self.logic + self.multiply + self.either + self.special + self.double
-    }
-}
-
-macro_rules! mix {
-    ($($pipe:ident: $count:expr),*) => {
-        Mix { $($pipe: $count as f32,)* ..Mix::NONE }
-    };
-}
 
 /// What is known about one register.
 #[derive(Clone, Copy, Default)]
@@ -59,10 +33,6 @@ fn is_logic(inst: &Inst) -> bool {
 
 fn is_integer_sum(inst: &Inst) -> bool {
     is(inst, &["add", "sub"]) && inst.effect() == Effect::Pure && !inst.ty().is_some_and(Type::is_float)
-}
-
-fn literal(inst: &Inst, at: usize) -> Option<i64> {
-    if let Some(Operand::Int(value)) = inst.operands.get(at) { Some(*value) } else { None }
 }
 
 impl<'a> Selection<'a> {
@@ -99,16 +69,19 @@ impl<'a> Selection<'a> {
         self.registers[reg.index()].is_constant
     }
 
-    fn gives_constant(&self, inst: &Inst) -> bool {
-        let is_fixed = |operand: &Operand| match operand {
+    fn is_fixed(&self, operand: &Operand) -> bool {
+        match operand {
             Operand::Reg(reg) => self.is_constant(*reg),
             Operand::Special(name) => name.starts_with("%ntid") || name.starts_with("%nctaid"),
             Operand::Address(address) => matches!(address.base, Base::Symbol(_)),
             Operand::Vector(_) => false,
             _ => true,
-        };
+        }
+    }
+
+    fn gives_constant(&self, inst: &Inst) -> bool {
         let reads_bank = inst.opcode == "ld" && matches!(inst.space(), Some(Space::Param | Space::Const));
-        (reads_bank || is(inst, &["mov", "cvta"])) && inst.sources().iter().all(is_fixed)
+        (reads_bank || is(inst, &["mov", "cvta"])) && inst.sources().iter().all(|source| self.is_fixed(source))
     }
 
     /// The facts of the result, if the instruction alone sets it.
@@ -158,108 +131,51 @@ impl<'a> Selection<'a> {
         is_first && depth < 32 && !self.feeders(inst).any(|feeder| self.is_absorbed(feeder, depth + 1))
     }
 
+    /// The machine instructions that an instruction adds where it stands.
     pub fn mix(&self, inst: &Inst) -> Mix {
-        let ty = inst.ty().unwrap_or(Type::B32);
-        let (words, result) = (ty.bytes().div_ceil(4), self.result(inst));
-        if self.gives_constant(inst) {
-            return if result.is_some() || inst.opcode != "mov" { Mix::NONE } else { mix!(either: words) };
-        } else if inst.effect() == Effect::Pure
-            && (result.is_some_and(|facts| facts.uses == 0) || self.is_absorbed(inst, 0))
-        {
-            return Mix::NONE;
-        }
+        let (words, result) = (inst.ty().map_or(1, |ty| ty.bytes().div_ceil(4)), self.result(inst));
+        let is_unread = result.is_some_and(|facts| facts.uses == 0);
+        let only_addresses = result.is_some_and(|facts| !facts.is_computed_with);
         match inst.opcode.as_str() {
-            "mov" if !inst.specials().is_empty() => mix!(plain: 1),
+            _ if inst.effect() == Effect::Pure && (is_unread || self.is_absorbed(inst, 0)) => Mix::NONE,
+            "mov" if self.gives_constant(inst) && result.is_none() => mix!(either: words),
+            "ld" if self.gives_constant(inst) => mix!(plain: 1),
+            _ if self.gives_constant(inst) => Mix::NONE,
             // Most copies are coalesced.
-            "mov" if result.is_none() && self.consumer_is_shared(inst) => mix!(either: 0.5 * words as f32),
-            "mov" | "cvta" => Mix::NONE,
-            "ld" | "st" if inst.space() == Some(Space::Param) => mix!(either: 0.5 * words as f32),
-            "cvt" => conversion(inst),
-            "setp" | "set" | "selp" | "slct" | "min" | "max" | "testp" if ty == Type::F64 && !is(inst, &["selp"]) => {
-                mix!(double: 1, logic: 2 * u32::from(is(inst, &["min", "max"])))
+            "mov" if result.is_none() && self.source_is_shared(inst) => mix!(either: 0.5 * words as f32),
+            "add" if is_integer_sum(inst) && literal(inst, 2).is_some() && only_addresses => Mix::NONE,
+            "neg" if self.consumer(inst).is_some() => Mix::NONE,
+            "add" | "sub" => match self.feeders(inst).find(|feeder| self.is_absorbed(feeder, 0)) {
+                Some(feeder) if feeder.opcode == "mul" => mix::alone(feeder),
+                Some(_) => mix!(logic: words),
+                None => mix::alone(inst),
+            },
+            // An instruction holds one literal, and the other is often not kept in a register.
+            "fma" if inst.sources().iter().filter(|source| self.is_fixed(source)).count() > 1 => {
+                Mix { either: 0.5, ..mix::alone(inst) }
             }
-            "setp" | "set" | "selp" | "slct" | "min" | "max" | "testp" | "copysign" => mix!(logic: words),
-            _ if inst.effect() == Effect::Pure && ty.is_float() => floating(inst, ty),
-            _ if matches!(inst.effect(), Effect::Pure | Effect::Carry) => self.integer(inst, ty),
-            "atom" | "red" if inst.space() == Some(Space::Shared) && ty.is_float() => mix!(plain: 6),
-            "call" => mix!(plain: 2, either: 1),
-            "bar" if inst.has("warp") => mix!(plain: 1),
-            "pmevent" => mix!(plain: 1),
-            _ => mix!(plain: 1),
+            "atom" | "red" if self.has_fixed_address(inst) && !is_unread && self.merges_lanes(inst) => {
+                mix!(plain: 4, logic: 3, special: 2)
+            }
+            _ => mix::alone(inst),
         }
+    }
+
+    fn has_fixed_address(&self, inst: &Inst) -> bool {
+        inst.address().is_some_and(|address| !matches!(address.base, Base::Reg(reg) if !self.is_constant(reg)))
+    }
+
+    /// Whether the lanes of an atomic that name the same address are combined before they reach memory.
+    pub fn merges_lanes(&self, inst: &Inst) -> bool {
+        let is_unread = inst.defs().iter().all(|reg| self.registers[reg.index()].uses == 0);
+        let counts = inst.has("add") && inst.operands.last() == Some(&Operand::Int(1));
+        let combines = ["add", "min", "max", "and", "or"].iter().any(|kind| inst.has(kind))
+            && !inst.ty().is_some_and(Type::is_float);
+        (combines && self.has_fixed_address(inst)) || (counts && is_unread && inst.space() == Some(Space::Shared))
     }
 
     /// Whether a copy's source is read elsewhere too, so that the two cannot share a register.
-    fn consumer_is_shared(&self, copy: &Inst) -> bool {
+    fn source_is_shared(&self, copy: &Inst) -> bool {
         copy.uses().iter().any(|reg| self.registers[reg.index()].uses > 1)
-    }
-
-    fn integer(&self, inst: &Inst, ty: Type) -> Mix {
-        let (words, is_long) = (ty.bytes().div_ceil(4), ty.bytes() == 8);
-        let absorbed = self.feeders(inst).find(|feeder| self.is_absorbed(feeder, 0));
-        match inst.opcode.as_str() {
-            "add" if literal(inst, 2).is_some() && self.result(inst).is_some_and(|facts| !facts.is_computed_with) => {
-                Mix::NONE
-            }
-            "add" | "sub" if absorbed.is_some_and(|feeder| feeder.opcode == "mul") => mix!(multiply: 1),
-            "add" | "sub" if absorbed.is_some() => mix!(logic: words),
-            "add" | "sub" | "addc" | "subc" => mix!(either: words),
-            "neg" if self.consumer(inst).is_some() => Mix::NONE,
-            "not" if ty == Type::Pred => Mix::NONE,
-            "mul" | "mad" | "madc" if is_long && inst.has("hi") => mix!(multiply: 5, either: 3),
-            "mul" | "mad" | "madc" if is_long => mix!(multiply: 3, either: 1),
-            "mul" | "mad" | "madc" | "mul24" | "mad24" | "dp4a" | "dp2a" => mix!(multiply: 1),
-            "shl" if literal(inst, 2).is_some() => mix!(either: words),
-            "div" | "rem" if literal(inst, 2).is_some() => mix!(multiply: 2 * words * words, logic: 2 * words),
-            "div" | "rem" if is_long => mix!(multiply: 24, logic: 20, either: 20, special: 3, plain: 3),
-            "div" | "rem" => mix!(multiply: 5, logic: if ty.is_signed() { 10 } else { 4 }, either: 5, special: 3),
-            "popc" | "brev" | "bfind" => mix!(special: words),
-            "clz" => mix!(special: words, either: words),
-            "bfe" | "bfi" => mix!(logic: 2 * words),
-            "fns" => mix!(logic: 20, special: 5),
-            _ => mix!(logic: words),
-        }
-    }
-}
-
-fn conversion(inst: &Inst) -> Mix {
-    let types: Vec<Type> = inst.types().collect();
-    let &[to, from] = types.as_slice() else { return mix!(plain: 1) };
-    let to_whole = ["rni", "rzi", "rmi", "rpi"].iter().any(|rounding| inst.has(rounding));
-    match (to, from) {
-        _ if !to.is_float()
-            && !from.is_float()
-            && to.bytes() > from.bytes()
-            && (from.is_signed() || from.bytes() < 4) =>
-        {
-            mix!(logic: 1)
-        }
-        _ if !to.is_float() && !from.is_float() => Mix::NONE,
-        (Type::F32, Type::F32) if !to_whole => Mix::NONE,
-        (Type::F32, Type::U32 | Type::S32) | (Type::F16 | Type::F16x2 | Type::BF16 | Type::BF16x2, Type::F32) => {
-            mix!(logic: 1)
-        }
-        (Type::F32, Type::F16 | Type::BF16) => mix!(plain: 1),
-        _ => mix!(special: 1),
-    }
-}
-
-fn floating(inst: &Inst, ty: Type) -> Mix {
-    let is_rough = inst.has("approx") || inst.has("full");
-    // Without `.ftz`, a subnormal is scaled before and after.
-    let scaling = u32::from(!inst.has("ftz"));
-    match (inst.opcode.as_str(), ty == Type::F64) {
-        ("neg" | "abs", _) => Mix::NONE,
-        ("div", true) => mix!(special: 1, double: 8, logic: 2, either: 2, plain: 4),
-        ("rcp" | "rsqrt", true) if is_rough && inst.has("ftz") => mix!(special: 1, either: 1),
-        ("rcp" | "sqrt" | "rsqrt", true) => mix!(special: 1, double: 7, logic: 1, either: 3, plain: 3),
-        (_, true) => mix!(double: 1),
-        ("div", _) if is_rough => mix!(special: 1, plain: 1 + 2 * scaling, logic: scaling),
-        ("div", _) => mix!(special: 2, plain: 8),
-        ("rcp" | "sqrt", _) if !is_rough => mix!(special: 1, plain: 7, logic: 1, either: 1),
-        ("sin" | "cos", _) => mix!(special: 1, plain: 1),
-        ("tanh", _) => mix!(special: 1),
-        ("rcp" | "sqrt" | "rsqrt" | "ex2" | "lg2", _) => mix!(special: 1, plain: 2 * scaling, logic: scaling),
-        _ => mix!(plain: 1),
     }
 }

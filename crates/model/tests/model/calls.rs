@@ -13,14 +13,21 @@ fn lanes_recurse_to_different_depths_with_local_memory() {
           sub.u32 %n, %n, 1; st.param.b32 [less], %n; call (got), fibonacci, (less); ld.param.b32 %b, [got]; }
         ld.local.u32 %a, [kept]; add.u32 %a, %a, %b;
         $done: st.param.b32 [result], %a; ret; }";
-    let job = Job::with_prelude(fibonacci, "call (%r0), fibonacci, (%t); call (%r1), fibonacci, (3); add.u32 %r0, %r0, %r1; st.global.u32 [%out], %r0;", 1, 12);
+    let job = Job::with_prelude(
+        fibonacci,
+        "call (%r0), fibonacci, (%t); call (%r1), fibonacci, (3); add.u32 %r0, %r0, %r1; st.global.u32 [%out], %r0;",
+        1,
+        12,
+    );
     assert_eq!(job.out(), [0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89].map(|number| number + 2));
 }
 
 #[test]
 fn lanes_call_through_a_table_and_rejoin() {
     let function = |name: &str, op: &str| {
-        format!(".func (.param .b32 y) {name}(.param .b32 x) {{ .reg .b32 %x; ld.param.u32 %x, [x]; {op}.u32 %x, %x, 10; st.param.b32 [y], %x; ret; }}\n")
+        format!(
+            ".func (.param .b32 y) {name}(.param .b32 x) {{ .reg .b32 %x; ld.param.u32 %x, [x]; {op}.u32 %x, %x, 10; st.param.b32 [y], %x; ret; }}\n"
+        )
     };
     let prelude = function("plus", "add") + &function("times", "mul.lo") + ".const .u64 table[2] = {plus, times};";
     let body = "and.b32 %r1, %t, 1; mov.u64 %rd0, table; mad.wide.u32 %rd0, %r1, 8, %rd0; ld.const.u64 %rd1, [%rd0];
@@ -36,22 +43,30 @@ fn string(name: &str, text: &str) -> String {
 
 #[test]
 fn printf_formats_each_threads_values() {
-    let prelude = string("format", "%02d %.2f %s %llx%%\n") + &string("word", "hi") + ".extern .func (.param .b32 n) vprintf(.param .b64 a, .param .b64 b);";
+    let prelude = string("format", "%02d %.2f %s %llx%%\n")
+        + &string("word", "hi")
+        + ".extern .func (.param .b32 n) vprintf(.param .b64 a, .param .b64 b);";
     let body = ".local .align 8 .b8 values[32]; st.local.u32 [values], %t; st.local.f64 [values+8], 1.5; cvta.global.u64 %rd0, word;
         st.local.u64 [values+16], %rd0; st.local.u64 [values+24], 0x1ffffffff; cvta.global.u64 %rd1, format; cvta.local.u64 %rd2, values;
         call (%r0), vprintf, (%rd1, %rd2); st.global.u32 [%out], %r0;";
     let printed = Arc::new(Mutex::new(String::new()));
     let sink = printed.clone();
-    let run = Job::with_prelude(&prelude, body, 1, 2).try_on(&model().print(Arc::new(move |text| sink.lock().unwrap().push_str(text))));
+    let run = Job::with_prelude(&prelude, body, 1, 2)
+        .try_on(&model().print(Arc::new(move |text| sink.lock().unwrap().push_str(text))));
     assert_eq!(run.unwrap().outputs["out"].as_slice::<u32>(), [4, 4]);
     assert_eq!(*printed.lock().unwrap(), "00 1.50 hi 1ffffffff%\n01 1.50 hi 1ffffffff%\n");
 }
 
 #[test]
 fn a_failed_assertion_is_a_fault() {
-    let prelude = string("condition", "i < 5") + ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);";
-    let body = "cvta.global.u64 %rd0, condition; setp.ge.u32 %p0, %i, 5; @%p0 call __assertfail, (%rd0, %rd0, 1, %rd0, 1);";
-    assert_eq!(Job::with_prelude(&prelude, body, 1, 32).error().to_string(), "test.cu:1: thread 5 of block 0 fails the assertion `i < 5`");
+    let prelude = string("condition", "i < 5")
+        + ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);";
+    let body =
+        "cvta.global.u64 %rd0, condition; setp.ge.u32 %p0, %i, 5; @%p0 call __assertfail, (%rd0, %rd0, 1, %rd0, 1);";
+    assert_eq!(
+        Job::with_prelude(&prelude, body, 1, 32).error().to_string(),
+        "test.cu:1: thread 5 of block 0 fails the assertion `i < 5`"
+    );
 }
 
 #[test]

@@ -20,7 +20,8 @@ fn switch(paths: u32, key: &str) -> Job {
 
 /// Each thread loops `%r1` times; the body is line 2 and what follows line 4.
 fn looping(trips: &str, threads: u32) -> Job {
-    let body = format!("{trips}\n$loop: {} sub.u32 %r1, %r1, 1;\nsetp.ne.u32 %p0, %r1, 0; @%p0 bra $loop;\n{KEEP}", heavy());
+    let body =
+        format!("{trips}\n$loop: {} sub.u32 %r1, %r1, 1;\nsetp.ne.u32 %p0, %r1, 0; @%p0 bra $loop;\n{KEEP}", heavy());
     Job::of(&body, 1, threads)
 }
 
@@ -32,7 +33,7 @@ fn k_paths_cost_k_times_unless_each_warp_agrees() {
         assert_near(profile.warp_instructions(), f64::from(paths) * one);
         assert_near(profile.efficiency(), 1.0 / f64::from(paths));
     }
-    assert_eq!(switch(2, "shr.u32 %r1, %t, 5;").profile().efficiency(), 1.0);
+    assert_eq!(switch(2, "shr.u32 %r1, %t, 5;").profile().active_efficiency(), 1.0);
 }
 
 #[test]
@@ -67,9 +68,15 @@ fn one_long_thread_bounds_the_time() {
 
 #[test]
 fn early_returns_cost_only_when_they_are_scattered() {
-    let leaving = |bit: u32| Job::of(&format!("and.b32 %r1, %t, {bit}; setp.ne.u32 %p0, %r1, 0; @%p0 ret;\n{} {KEEP}", heavy().repeat(3)), 2, 128);
+    let leaving = |bit: u32| {
+        Job::of(
+            &format!("and.b32 %r1, %t, {bit}; setp.ne.u32 %p0, %r1, 0; @%p0 ret;\n{} {KEEP}", heavy().repeat(3)),
+            2,
+            128,
+        )
+    };
     assert_near(leaving(1).profile().efficiency(), 0.5);
-    assert_eq!(leaving(64).profile().efficiency(), 1.0);
+    assert_eq!(leaving(64).profile().active_efficiency(), 1.0);
 }
 
 #[test]
@@ -119,7 +126,8 @@ fn a_cycle_with_two_ways_in_runs_and_rejoins() {
 
 #[test]
 fn a_short_branch_counts_as_predicated() {
-    let job = Job::of(&format!("setp.ge.u32 %p0, %t, 8; @%p0 bra $skip;\nmul.lo.u32 %r0, %t, %t;\n$skip: {KEEP}"), 1, 32);
+    let job =
+        Job::of(&format!("setp.ge.u32 %p0, %t, 8; @%p0 bra $skip;\nmul.lo.u32 %r0, %t, %t;\n$skip: {KEEP}"), 1, 32);
     let profile = job.profile();
     let (arm, multiply) = job.counts_at(&profile, 2);
     assert_eq!((arm.predicated, arm.lanes, multiply.guarded_off), (true, 32, 24));
@@ -129,7 +137,9 @@ fn a_short_branch_counts_as_predicated() {
 #[test]
 fn sectors_follow_the_addresses() {
     for (stride, offset, sectors) in [(4, 0, 4), (4, 4, 5), (128, 0, 32), (0, 0, 1), (8, 0, 8)] {
-        let body = format!("setp.ge.u32 %p0, %i, 32; @%p0 ret; mad.wide.u32 %rd0, %t, {stride}, %base;\nld.global.u32 %r0, [%rd0+{offset}];\n{KEEP}");
+        let body = format!(
+            "setp.ge.u32 %p0, %i, 32; @%p0 ret; mad.wide.u32 %rd0, %t, {stride}, %base;\nld.global.u32 %r0, [%rd0+{offset}];\n{KEEP}"
+        );
         let job = Job::of(&body, 1, 1024);
         let load = job.counts_at(&job.profile(), 2).1;
         assert_eq!((load.requests, load.sectors), (1, sectors), "stride {stride}, offset {offset}");

@@ -19,7 +19,8 @@ fn any_number_of_host_threads_gives_the_same_run() {
     );
     let queue = yardstick::job("photon", "refill4", 32_768);
     for job in [queue, Job::of(LOCK, 8, 32), Job::of(APPEND, 200, 128), Job::of(&racy, 96, 256)] {
-        let [first, others @ ..] = [1, 2, 8].map(|threads| job.try_on(&Model::new(Machine::h100().with_sms(5)).threads(threads)).unwrap());
+        let [first, others @ ..] =
+            [1, 2, 8].map(|threads| job.try_on(&Model::new(Machine::h100().with_sms(5)).threads(threads)).unwrap());
         for other in others {
             assert!(other.outputs == first.outputs && other.profile == first.profile);
         }
@@ -41,7 +42,10 @@ fn persistent_warps_share_a_queue_evenly() {
 
 #[test]
 fn the_other_schedule_shows_what_depends_on_order() {
-    let outputs = |job: &Job| [Schedule::Usual, Schedule::Other].map(|schedule| model().run(&job.plan, &job.inputs, schedule).unwrap().outputs);
+    let outputs = |job: &Job| {
+        [Schedule::Usual, Schedule::Other]
+            .map(|schedule| model().run(&job.plan, &job.inputs, schedule).unwrap().outputs)
+    };
     for job in [Job::of(APPEND, 1, 32), Job::of(APPEND, 40, 1), Job::of("st.global.u32 [%base], %i;", 3, 64)] {
         let [usual, other] = outputs(&job);
         assert_ne!(usual, other);

@@ -12,17 +12,35 @@ fn assert_fault(job: &Job, expected: &str) {
 #[test]
 fn bad_accesses_name_thread_buffer_offset_and_line() {
     let cases = [
-        ("ld.global.u32 %r0, [%out+4]; bar.sync 0;", "thread 31 of block 1 reads 4 bytes out of bounds: offset 256 of `out`, which has 256 bytes"),
-        ("st.u8 [%out+-1], 0;", "thread 0 of block 0 writes 1 byte out of bounds: offset -1 of `out`, which has 256 bytes"),
-        ("ld.global.u64 %rd0, [%out];", "thread 1 of block 0 reads 8 bytes at a misaligned address: offset 4 of `out`, which has 256 bytes"),
-        ("mov.u64 %rd0, 0; atom.add.u32 %r0, [%rd0], 1;", "thread 0 of block 0 atomically updates 4 bytes out of bounds: the address 0x0, which is in no buffer"),
+        (
+            "ld.global.u32 %r0, [%out+4]; bar.sync 0;",
+            "thread 31 of block 1 reads 4 bytes out of bounds: offset 256 of `out`, which has 256 bytes",
+        ),
+        (
+            "st.u8 [%out+-1], 0;",
+            "thread 0 of block 0 writes 1 byte out of bounds: offset -1 of `out`, which has 256 bytes",
+        ),
+        (
+            "ld.global.u64 %rd0, [%out];",
+            "thread 1 of block 0 reads 8 bytes at a misaligned address: offset 4 of `out`, which has 256 bytes",
+        ),
+        (
+            "mov.u64 %rd0, 0; atom.add.u32 %r0, [%rd0], 1;",
+            "thread 0 of block 0 atomically updates 4 bytes out of bounds: the address 0x0, which is in no buffer",
+        ),
         (
             ".shared .b32 s[8]; mov.u32 %r1, s; mad.lo.u32 %r1, %t, 4, %r1; st.shared.u32 [%r1], 0;",
             "thread 8 of block 0 writes 4 bytes out of bounds: offset 32 of shared memory, which has 32 bytes (offset 32 of `s`)",
         ),
-        (".local .b32 own[2]; st.local.u32 [own+8], 0;", "thread 0 of block 0 writes 4 bytes out of bounds: offset 8 of its local memory, which has 8 bytes"),
+        (
+            ".local .b32 own[2]; st.local.u32 [own+8], 0;",
+            "thread 0 of block 0 writes 4 bytes out of bounds: offset 8 of its local memory, which has 8 bytes",
+        ),
         ("setp.eq.u32 %p0, %i, 40; @%p0 trap;", "thread 8 of block 1 ran into `trap`"),
-        ("$table: .branchtargets $end; brx.idx %t, $table; $end:", "thread 1 of block 0 jumps to target 1 of a `brx.idx` that has 1"),
+        (
+            "$table: .branchtargets $end; brx.idx %t, $table; $end:",
+            "thread 1 of block 0 jumps to target 1 of a `brx.idx` that has 1",
+        ),
     ];
     for (code, message) in cases {
         assert_fault(&Job::of(&format!("\n{code}"), 2, 32), &format!("test.cu:2: {message}"));
@@ -45,16 +63,28 @@ fn deadlocks_are_diagnosed() {
         &Job::of("shr.u32 %r1, %t, 5;\nbar.sync %r1;", 1, 64),
         "test.cu:2: thread 0 of block 0 is deadlocked at barrier 0: the threads that it waits for never arrive",
     );
-    let error = Job::of("\n$wait: ld.volatile.global.u32 %r0, [%base]; setp.eq.u32 %p0, %r0, 0; @%p0 bra $wait;", 4, 64).error();
-    assert!(error.to_string().starts_with("test.cu:2: ") && error.message.contains("no register or memory changes"), "{error}");
+    let error =
+        Job::of("\n$wait: ld.volatile.global.u32 %r0, [%base]; setp.eq.u32 %p0, %r0, 0; @%p0 bra $wait;", 4, 64)
+            .error();
+    assert!(
+        error.to_string().starts_with("test.cu:2: ") && error.message.contains("no register or memory changes"),
+        "{error}"
+    );
 }
 
 #[test]
 fn a_runaway_loop_ends_at_the_limit() {
     for inside in ["", "bar.sync 0;", "red.global.add.u32 [%base], 1;"] {
-        let job = Job::of(&format!("\n$again: add.u32 %r0, %r0, 2; {inside} setp.ne.u32 %p0, %r0, 1; @%p0 bra $again;"), 4, 64);
+        let job = Job::of(
+            &format!("\n$again: add.u32 %r0, %r0, 2; {inside} setp.ne.u32 %p0, %r0, 1; @%p0 bra $again;"),
+            4,
+            64,
+        );
         let error = job.try_on(&model().limit(100_000)).map(drop).unwrap_err();
-        assert!(error.to_string().starts_with("test.cu:2: ") && error.message.contains("seems to loop for ever"), "{error}");
+        assert!(
+            error.to_string().starts_with("test.cu:2: ") && error.message.contains("seems to loop for ever"),
+            "{error}"
+        );
     }
 }
 
@@ -66,7 +96,12 @@ fn unbounded_recursion_overflows_the_stack() {
 
 #[test]
 fn what_the_model_lacks_is_named_and_spares_other_kernels() {
-    let job = Job::with_prelude(".visible .entry other() { .reg .b32 %r; frobnicate.b32 %r, 1; ret; }", "st.global.u32 [%out], 1;", 1, 1);
+    let job = Job::with_prelude(
+        ".visible .entry other() { .reg .b32 %r; frobnicate.b32 %r, 1; ret; }",
+        "st.global.u32 [%out], 1;",
+        1,
+        1,
+    );
     assert_eq!(job.out(), [1]);
     assert_eq!(model().accepts(&job.plan, &job.inputs, "other").unwrap_err().kind, RunErrorKind::Unsupported);
     for (code, message) in [
@@ -75,7 +110,10 @@ fn what_the_model_lacks_is_named_and_spares_other_kernels() {
         ("mov.u32 %r0, %pm0;", "`mov.u32`: it lacks the register `%pm0`"),
     ] {
         let error = Job::of(code, 1, 1).error();
-        assert_eq!((error.kind, error.to_string()), (RunErrorKind::Unsupported, format!("test.cu:1: the model cannot run {message}")));
+        assert_eq!(
+            (error.kind, error.to_string()),
+            (RunErrorKind::Unsupported, format!("test.cu:1: the model cannot run {message}"))
+        );
     }
 }
 

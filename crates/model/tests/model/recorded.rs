@@ -12,7 +12,9 @@ fn recording() -> BTreeMap<&'static str, &'static str> {
 fn is_close(form: &forms::Form, own: u64, gpu: u64) -> bool {
     let (number, relative, least): (fn(u64) -> f64, f64, f64) = match form.result('d') {
         Some("f16") => (|bits| half::f16::from_bits(bits as u16).into(), 2e-3, 1e-7),
-        Some("f32") => (|bits| f32::from_bits(bits as u32).into(), if form.text.contains("tanh") { 1e-3 } else { 5e-7 }, 1e-44),
+        Some("f32") => {
+            (|bits| f32::from_bits(bits as u32).into(), if form.text.contains("tanh") { 1e-3 } else { 5e-7 }, 1e-44)
+        }
         _ => (f64::from_bits, 2e-6, 0.0),
     };
     let absolute = if ["sin", "cos", "lg2"].iter().any(|name| form.text.contains(name)) { 1e-6 } else { least };
@@ -29,7 +31,9 @@ fn every_instruction_form_gives_the_gpus_bits() {
         if form.is_approximate {
             let cases = own.into_iter().step_by(2).zip(values(gpu)).enumerate();
             let far = cases.filter(|(_, (own, gpu))| !is_close(form, *own, *gpu)).take(2);
-            wrong.extend(far.map(|(case, (own, gpu))| format!("{}: {}: {own:#x}, not {gpu:#x}", form.text, form.describe(&operands, case))));
+            wrong.extend(far.map(|(case, (own, gpu))| {
+                format!("{}: {}: {own:#x}, not {gpu:#x}", form.text, form.describe(&operands, case))
+            }));
         } else if digest(&own) != *gpu {
             wrong.push(form.text.clone());
         }
@@ -44,7 +48,8 @@ fn the_yardstick_gives_the_gpus_outputs() {
         let pairs = || own.iter().copied().zip(values(recording()[kernel]).into_iter().map(|word| word as u32));
         // These three give floats that went through `ex2.approx` many times.
         if ["sparse_branch", "rare_event", "twin_paths"].contains(&kernel) {
-            let error = pairs().map(|(own, gpu)| (f32::from_bits(own) / f32::from_bits(gpu) - 1.0).abs()).fold(0.0, f32::max);
+            let error =
+                pairs().map(|(own, gpu)| (f32::from_bits(own) / f32::from_bits(gpu) - 1.0).abs()).fold(0.0, f32::max);
             assert!(error < 1e-5, "{kernel} is off by {error}");
         } else {
             assert_eq!(pairs().filter(|(own, gpu)| own != gpu).count(), 0, "{kernel}");

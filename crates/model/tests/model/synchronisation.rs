@@ -14,7 +14,10 @@ fn races(job: &Job) -> Vec<Race> {
 
 #[test]
 fn a_shuffle_waits_for_the_lane_that_sets_the_value() {
-    let body = format!("setp.ne.u32 %p0, %t, 0; @%p0 bra $all; {} mov.u32 %r0, 42;\n$all: shfl.sync.idx.b32 %r0, %r0, 0, 31, -1; st.global.u32 [%out], %r0;", heavy());
+    let body = format!(
+        "setp.ne.u32 %p0, %t, 0; @%p0 bra $all; {} mov.u32 %r0, 42;\n$all: shfl.sync.idx.b32 %r0, %r0, 0, 31, -1; st.global.u32 [%out], %r0;",
+        heavy()
+    );
     assert_eq!(Job::of(&body, 1, 32).out(), [42; 32]);
 }
 
@@ -29,7 +32,8 @@ fn lanes_meet_at_different_instructions_of_one_kind() {
 
 #[test]
 fn a_vote_does_not_wait_for_lanes_that_end() {
-    let body = "setp.ge.u32 %p0, %t, 20; @%p0 bra $end; vote.sync.ballot.b32 %r0, !%p0, -1; st.global.u32 [%out], %r0; $end:";
+    let body =
+        "setp.ge.u32 %p0, %t, 20; @%p0 bra $end; vote.sync.ballot.b32 %r0, !%p0, -1; st.global.u32 [%out], %r0; $end:";
     assert_eq!(Job::of(body, 1, 32).out()[19..21], [0xfffff, 0]);
 }
 
@@ -67,7 +71,9 @@ fn a_lock_taken_inside_a_warp_completes() {
     assert_eq!(Job::of(LOCK, 1, 32).out()[..2], [0, 32]);
     assert_eq!(Job::of(LOCK, 4, 64).out()[..2], [0, 256]);
     let shared = LOCK.replace("global", "shared").replace("%base", "s");
-    let body = format!(".shared .b32 s[2]; st.shared.v2.u32 [s], {{0, 0}}; bar.sync 0;\n{shared}\nbar.sync 0; ld.shared.u32 %r0, [s+4]; st.global.u32 [%out], %r0;");
+    let body = format!(
+        ".shared .b32 s[2]; st.shared.v2.u32 [s], {{0, 0}}; bar.sync 0;\n{shared}\nbar.sync 0; ld.shared.u32 %r0, [s+4]; st.global.u32 [%out], %r0;"
+    );
     assert_eq!(Job::of(&body.replace(".b32 s[2]", ".align 8 .b32 s[2]"), 1, 64).out(), [64; 64]);
 }
 
@@ -106,7 +112,8 @@ fn a_missing_barrier_is_a_race_with_both_lines() {
         Job::of(&body, 2, 256)
     };
     assert_eq!((races(&sum("bar.sync 0;")), sum("bar.sync 0;").out()), (Vec::new(), vec![256; 512]));
-    let found: Vec<String> = races(&sum("")).iter().map(|race| format!("{} {} {}", race.variable, race.write, race.other)).collect();
+    let found: Vec<String> =
+        races(&sum("")).iter().map(|race| format!("{} {} {}", race.variable, race.write, race.other)).collect();
     assert_eq!(found, ["partial test.cu:4 test.cu:3"]);
 }
 

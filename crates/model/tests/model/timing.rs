@@ -23,7 +23,8 @@ fn each_limit_is_named() {
 
 #[test]
 fn a_warp_waits_for_a_load_and_not_for_a_store() {
-    let time = |access: &str| Job::of(&format!("{access} {} {KEEP}", heavy()), 1, 32).profile().launches[0].longest_warp_ms;
+    let time =
+        |access: &str| Job::of(&format!("{access} {} {KEEP}", heavy()), 1, 32).profile().launches[0].longest_warp_ms;
     let (bare, cycle) = (time(""), 1e-6 / Machine::h100().clock_ghz);
     assert!(time("st.global.u32 [%out], %t;") - bare < 20.0 * cycle);
     assert!(time("ld.global.u32 %r0, [%out];") - bare > 250.0 * cycle);
@@ -45,7 +46,14 @@ fn calibrating_on_the_model_finds_its_machine() {
         [
             [of.clock_ghz, lanes.issue, lanes.logic, lanes.multiply, lanes.special, lanes.double],
             [latency.arithmetic, latency.special, latency.branch, latency.shared, latency.l2, latency.dram],
-            [latency.l1, latency.block, memory.l2_gb_per_s, memory.dram_gb_per_s, memory.atomics_per_ns, memory.contended_atomics_per_ns],
+            [
+                latency.l1,
+                latency.block,
+                memory.l2_gb_per_s,
+                memory.dram_gb_per_s,
+                memory.atomics_per_ns,
+                memory.contended_atomics_per_ns,
+            ],
         ]
         .concat()
     };

@@ -58,7 +58,23 @@ fn edges(class: &str) -> Vec<u64> {
     let signed = |bits: u32, magnitudes: [u64; 16]| magnitudes.iter().flat_map(|m| [*m, m | 1 << (bits - 1)]).collect();
     let integers = |bits: u32| {
         let (top, pattern) = (1u64 << (bits - 1), 0x9e37_79b9_7f4a_7c15 >> (64 - bits));
-        let magnitudes = [1, 2, 3, 7, 127, 128, 255, 256, 0x5432, top >> 7, (top >> 7) + 1, 1 << (bits / 2), top - 1, top - 2, pattern];
+        let magnitudes = [
+            1,
+            2,
+            3,
+            7,
+            127,
+            128,
+            255,
+            256,
+            0x5432,
+            top >> 7,
+            (top >> 7) + 1,
+            1 << (bits / 2),
+            top - 1,
+            top - 2,
+            pattern,
+        ];
         [0, top].into_iter().chain(magnitudes.iter().flat_map(|m| [*m, m.wrapping_neg()])).collect()
     };
     // Around each place where a conversion or a rounding changes its mind.
@@ -69,11 +85,44 @@ fn edges(class: &str) -> Vec<u64> {
     };
     match class {
         "pred" => (0..EDGES as u64).map(|at| at % 3 % 2).collect(),
-        "count" => [(0..10).collect(), vec![12, 15, 16, 17, 23, 24, 25, 30, 31, 32, 33, 40, 48, 63, 64, 65, 100, 255, 256, 260, 1 << 31, u32::MAX.into()]].concat(),
+        "count" => [
+            (0..10).collect(),
+            vec![
+                12,
+                15,
+                16,
+                17,
+                23,
+                24,
+                25,
+                30,
+                31,
+                32,
+                33,
+                40,
+                48,
+                63,
+                64,
+                65,
+                100,
+                255,
+                256,
+                260,
+                1 << 31,
+                u32::MAX.into(),
+            ],
+        ]
+        .concat(),
         "16" | "32" | "64" => integers(class.parse().unwrap()),
-        "f16" => floats(16, |value| half::f16::from_f32(value.min(300.0 + value.log2()) as f32).to_bits().into(), [0x400, 0x7c00]),
+        "f16" => floats(
+            16,
+            |value| half::f16::from_f32(value.min(300.0 + value.log2()) as f32).to_bits().into(),
+            [0x400, 0x7c00],
+        ),
         "bf16" => floats(16, |value| half::bf16::from_f32(value as f32).to_bits().into(), [0x80, 0x7f80]),
-        "f16x2" => edges("f16").iter().zip(edges("f16").iter().cycle().skip(7)).map(|(low, high)| low | high << 16).collect(),
+        "f16x2" => {
+            edges("f16").iter().zip(edges("f16").iter().cycle().skip(7)).map(|(low, high)| low | high << 16).collect()
+        }
         "f32" => floats(32, |value| (value as f32).to_bits().into(), [1 << 23, 0xff << 23]),
         _ => floats(64, f64::to_bits, [1 << 52, 0x7ff << 52]),
     }
@@ -86,7 +135,8 @@ pub fn operands() -> Vec<u64> {
     for class in CLASSES {
         let edges = edges(class);
         for [across, down] in [[1, 0], [0, 1], [5, 3], [3, 7]] {
-            operands.extend((0..EDGES * EDGES).map(|case| edges[(case % EDGES * across + case / EDGES * down) % EDGES]));
+            operands
+                .extend((0..EDGES * EDGES).map(|case| edges[(case % EDGES * across + case / EDGES * down) % EDGES]));
             let mut random = || match (class, rng.random_range(-4.0..4.0) * f64::from(1 << rng.random_range(0..6))) {
                 ("pred", _) => rng.random_range(0..2),
                 ("count", _) => rng.random_range(0..70),
@@ -129,9 +179,13 @@ impl Form {
             text = text.replace(&format!("{name}:{ty}"), &reg);
             before += &format!(".reg .{held} {reg};\n");
             match (Form::offset(name, ty), "de".find(name), held) {
-                (Some(at), _, "pred") => before += &format!("ld.global.u32 %r, [%in+{}]; setp.ne.u32 {reg}, %r, 0;\n", 8 * at),
+                (Some(at), _, "pred") => {
+                    before += &format!("ld.global.u32 %r, [%in+{}]; setp.ne.u32 {reg}, %r, 0;\n", 8 * at)
+                }
                 (Some(at), ..) => before += &format!("ld.global.{held} {reg}, [%in+{}];\n", 8 * at),
-                (_, Some(at), "pred") => after += &format!("selp.u32 %r, 1, 0, {reg}; st.global.u32 [%out+{}], %r;\n", 8 * at),
+                (_, Some(at), "pred") => {
+                    after += &format!("selp.u32 %r, 1, 0, {reg}; st.global.u32 [%out+{}], %r;\n", 8 * at)
+                }
                 (_, Some(at), _) => after += &format!("st.global.{held} [%out+{}], {reg};\n", 8 * at),
                 _ => {}
             }
@@ -168,7 +222,8 @@ pub fn results(forms: &[Form], outputs: &reconverge_plan::Arrays) -> Vec<Vec<u64
     let of = |(at, form): (usize, &Form)| {
         let is_double = ['d', 'e'].map(|name| form.result(name) == Some("f64"));
         let words = outputs[&format!("form{at}")].bytes().chunks(8).map(bytemuck::pod_read_unaligned::<u64>);
-        let settle = |(at, bits): (usize, u64)| if is_double[at % 2] && f64::from_bits(bits).is_nan() { u64::MAX } else { bits };
+        let settle =
+            |(at, bits): (usize, u64)| if is_double[at % 2] && f64::from_bits(bits).is_nan() { u64::MAX } else { bits };
         words.enumerate().map(settle).collect()
     };
     forms.iter().enumerate().map(of).collect()

@@ -8,8 +8,8 @@ pub mod yardstick;
 
 use reconverge_model::Model;
 use reconverge_plan::{
-    Arg, Array, Arrays, Backend, BlockCounts, InstCounts, Profile, Buffer, Compare, Element, Expr, Launch, Machine, Number, Plan, Role, Run, RunError,
-    Schedule,
+    Arg, Array, Arrays, Backend, BlockCounts, Buffer, Compare, Element, Expr, InstCounts, Launch, Machine, Number,
+    Plan, Profile, Role, Run, RunError, Schedule,
 };
 
 /// A plan and its inputs.
@@ -49,7 +49,8 @@ impl Job {
     /// its own word there in `%base` and `%out`. It may use `%r0` to `%r9`, and likewise `%rd`, `%f` and `%p`.
     /// Its lines are counted from 1 in `test.cu`.
     pub fn with_prelude(prelude: &str, body: &str, blocks: u32, threads: u32) -> Job {
-        let numbered: String = body.lines().zip(1..).map(|(line, number)| format!(".loc 1 {number} 1\n{line}\n")).collect();
+        let numbered: String =
+            body.lines().zip(1..).map(|(line, number)| format!(".loc 1 {number} 1\n{line}\n")).collect();
         let ptx = format!(
             ".version 8.0\n.target sm_90\n.address_size 64\n.file 1 \"test.cu\"\n{prelude}
             .visible .entry test(.param .u64 out) {{

@@ -15,8 +15,18 @@ macro_rules! kernels {
 }
 
 /// Each kernel's name, and the PTX of it and its variants.
-pub const KERNELS: [(&str, &str); 10] =
-    kernels!["photon", "kmc", "dispatch", "sparse_branch", "rare_event", "twin_paths", "ragged", "tree", "reduce", "branchy_loop"];
+pub const KERNELS: [(&str, &str); 10] = kernels![
+    "photon",
+    "kmc",
+    "dispatch",
+    "sparse_branch",
+    "rare_event",
+    "twin_paths",
+    "ragged",
+    "tree",
+    "reduce",
+    "branchy_loop"
+];
 
 /// One line of `h100.csv`.
 #[derive(Clone)]
