@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its arguments and a `run`.
 
+mod calibrate;
 mod chart;
 mod check;
 mod doctor;
@@ -51,6 +52,8 @@ enum Command {
     List(list::Args),
     /// Check the model, the compiler and the GPU
     Doctor(doctor::Args),
+    /// Measure the GPU with microbenchmarks, and print a machine file for the model
+    Calibrate(calibrate::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -71,6 +74,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Slurm(args) => slurm::run(&args),
         Command::Completions { shell } => completions(shell),
         Command::List(args) => list::run(&args, &registry),
+        Command::Calibrate(args) => calibrate::run(&args),
         Command::Doctor(args) => doctor::run(&args),
     });
     outcome.unwrap_or_else(|error| {

@@ -2,8 +2,9 @@
 
 use crate::lanes::{LANES, Row};
 use crate::program::{Constant, Pc, Program};
+use crate::regroup::{Regroup, Whole};
 use crate::timing::{Occupancy, Rates};
-use reconverge_plan::{Machine, ReadyLaunch, RunError};
+use reconverge_plan::{Machine, ReadyLaunch, Reconvergence, RunError};
 use reconverge_ptx::{Origin, demangle};
 
 /// The host memory that the stacks of all resident threads may take, beyond the kernel's own frame.
@@ -26,6 +27,8 @@ pub struct Launch<'a> {
     pub scratch: Vec<Row>,
     pub occupancy: Occupancy,
     pub rates: Rates,
+    /// What steps warps together, and how many; `None` when each runs alone with independent threads.
+    pub gangs: Option<(&'a dyn Regroup, usize)>,
     pub stack_rows: u32,
     /// Whether to do in reverse what CUDA leaves unordered, and to look for races.
     pub reversed: bool,
@@ -34,7 +37,17 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(ready: &ReadyLaunch, program: &'a Program, machine: &'a Machine) -> Result<Launch<'a>, RunError> {
+    pub fn new(
+        ready: &ReadyLaunch,
+        program: &'a Program,
+        machine: &'a Machine,
+        regroup: Option<&'a dyn Regroup>,
+    ) -> Result<Launch<'a>, RunError> {
+        let is_wide = machine.warp_width > LANES as u32;
+        if is_wide && regroup.is_some() {
+            return Err(RunError::invalid("the model regroups only warps of up to 32 lanes"));
+        }
+        let mechanism = regroup.or((is_wide || machine.reconvergence == Reconvergence::Stack).then_some(&Whole));
         let (block_threads, lanes) = (ready.block.iter().product::<u32>(), machine.warp_width.min(LANES as u32));
         let (occupancy, shared_bytes) =
             (Occupancy::new(machine, program, block_threads, ready.shared), program.static_shared + ready.shared);
@@ -75,6 +88,7 @@ impl<'a> Launch<'a> {
             shared_bytes,
             occupancy,
             rates: Rates::new(machine, busy_sms as u32),
+            gangs: mechanism.map(|mechanism| (mechanism, mechanism.gang(machine.warp_width).max(1))),
             stack_rows: program.routines[0].frame_rows + stack_rows,
             reversed: false,
             trace: 0,

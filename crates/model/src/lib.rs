@@ -12,6 +12,7 @@ mod lanes;
 mod launch;
 mod memory;
 mod program;
+mod regroup;
 mod report;
 mod residency;
 mod semantics;
@@ -21,13 +22,14 @@ mod timing;
 mod watchdog;
 
 pub use calibrate::calibrate;
+pub use regroup::{Ready, Regroup};
 
 use reconverge_plan::{Arrays, Backend, Machine, Plan, Run, RunError, RunErrorKind, Schedule};
 use session::Session;
 use std::sync::Arc;
 
 /// The default for [`Model::limit`].
-pub const DEFAULT_LIMIT: u64 = 1 << 32;
+pub const DEFAULT_LIMIT: u64 = 1 << 30;
 
 /// Takes the part of a run that is done, from 0 to 1.
 pub type Progress = Arc<dyn Fn(f64) + Send + Sync>;
@@ -38,6 +40,7 @@ pub type Print = Arc<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone)]
 pub struct Model {
     machine: Machine,
+    regroup: Option<Arc<dyn Regroup>>,
     threads: Option<usize>,
     sample: Option<u64>,
     limit: u64,
@@ -49,12 +52,26 @@ pub struct Model {
 impl Model {
     /// A model of a machine, or of a slice of one made by [`Machine::with_sms`].
     pub fn new(machine: Machine) -> Model {
-        Model { machine, threads: None, sample: None, limit: DEFAULT_LIMIT, trace: 0, progress: None, print: None }
+        Model {
+            regroup: machine.regrouping.map(regroup::built_in),
+            machine,
+            threads: None,
+            sample: None,
+            limit: DEFAULT_LIMIT,
+            trace: 0,
+            progress: None,
+            print: None,
+        }
     }
 
     /// The machine that it imitates.
     pub fn machine(&self) -> &Machine {
         &self.machine
+    }
+
+    /// Regroups lanes with a mechanism of your own, in place of the machine's.
+    pub fn regroup(self, mechanism: Arc<dyn Regroup>) -> Model {
+        Model { regroup: Some(mechanism), ..self }
     }
 
     /// Runs on this many host threads, instead of on rayon's current pool.
@@ -81,8 +98,8 @@ impl Model {
         Model { print: Some(print), ..self }
     }
 
-    /// Takes a launch to be a runaway once it issues this many warp instructions with no warp ending, or one warp
-    /// issues an eighth of them.
+    /// Takes a launch to be a runaway once it issues this many warp instructions with no warp ending. If
+    /// no one warp has had a 256th of them, as in a full grid of long threads, it may go on to 16 times as many.
     pub fn limit(self, warp_instructions: u64) -> Model {
         Model { limit: warp_instructions, ..self }
     }

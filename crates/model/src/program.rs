@@ -41,6 +41,8 @@ pub struct Segment {
     pub end: End,
     /// What `end` reads.
     pub operands: [Slot; 6],
+    /// The post-dominator of a branch, where a stack would rejoin its lanes.
+    pub join: Option<Pc>,
     /// The site of `end`.
     pub site: u32,
     pub demand: Demand,

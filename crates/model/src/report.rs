@@ -52,9 +52,9 @@ impl Counted<'_> {
         };
         // Paths may merge at a barrier in mid-block, so that its parts run a different number of times.
         let weights = || total.insts.iter().map(|inst| f64::from(inst.weight) + 1e-9);
-        let issued: f64 =
-            tallies.iter().zip(weights()).map(|(tally, weight)| weight * segment(tally).warps as f64).sum();
-        total.warps += parent.map_or((issued / weights().sum::<f64>()).round() as u64, |parent| segment(parent).warps);
+        let issued: f64 = tallies.iter().zip(weights()).map(|(tally, weight)| weight * segment(tally).warps).sum();
+        total.warps +=
+            (parent.map_or(issued / weights().sum::<f64>(), |parent| segment(parent).warps) - 0.01).ceil() as u64;
         total.lanes += lanes;
         total.splits += segment(last).splits;
         total.edges.iter_mut().zip(self.edges(id, last)).for_each(|(total, lanes)| *total += lanes);

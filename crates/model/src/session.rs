@@ -194,10 +194,10 @@ impl Device for Session<'_> {
     fn launch(&mut self, ready: &ReadyLaunch) -> Result<(), RunError> {
         let (model, name) = (self.model, &ready.kernel.name);
         let program = self.kernel(name)?.program.clone();
-        let mut launch = Launch::new(ready, &program, &model.machine)?;
+        let mut launch = Launch::new(ready, &program, &model.machine, model.regroup.as_deref())?;
         let (sample, all) = (self.choose_sample(&launch), launch.blocks());
         if let (Some((_, slice)), Some(profile)) = (&sample, &mut self.profile) {
-            launch = Launch::new(ready, &program, slice)?;
+            launch = Launch::new(ready, &program, slice, model.regroup.as_deref())?;
             profile.sampled = true;
         }
         launch.reversed = self.schedule == Schedule::Other;

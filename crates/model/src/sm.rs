@@ -3,11 +3,11 @@
 //! A turn is executed when it begins; what follows from it, such as passing a barrier or freeing a block's slot,
 //! happens when the [`Clock`] says that it ends.
 
-use crate::exec::{AtomicRequest, Block, Core, Counters, Stop, vectorised};
+use crate::exec::{AtomicRequest, Block, Core, Counters, Gang, Stop, vectorised};
 use crate::lanes::Row;
 use crate::launch::Launch;
 use crate::memory::{Caches, Global, Pending};
-use crate::timing::{Clock, Share};
+use crate::timing::{Clock, Demand, Share};
 use reconverge_plan::RunError;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -138,9 +138,8 @@ impl Sm {
                     if time > round.horizon || self.seats[seat].uncommitted {
                         return;
                     }
-                    self.turns.pop();
                     self.clock.advance(end, time);
-                    if let Err(fault) = self.end_turn(seat, launch, global) {
+                    if let Err(fault) = self.end_turns(end, seat / launch.thread_ids.len(), launch, global) {
                         self.core.fault.get_or_insert(fault);
                     }
                 }
@@ -157,9 +156,27 @@ impl Sm {
         self.begin_turns(slot, launch.machine.latency.block as f32, launch, global);
     }
 
+    /// Ends all turns of a block that end now, so that a gang goes on together.
     #[inline(always)]
-    fn end_turn(&mut self, seat: usize, launch: &Launch, global: &Global) -> Result<(), RunError> {
-        let (slot, warp) = (seat / launch.thread_ids.len(), seat % launch.thread_ids.len());
+    fn end_turns(&mut self, end: u64, slot: usize, launch: &Launch, global: &Global) -> Result<(), RunError> {
+        let warps = launch.thread_ids.len();
+        let first = end << SEAT_BITS | (slot * warps) as u64;
+        while let Some(&Reverse(key)) = self.turns.peek().filter(|Reverse(key)| *key < first + warps as u64) {
+            if self.seats[slot * warps + (key - first) as usize].uncommitted {
+                break;
+            }
+            self.turns.pop();
+            self.end_turn(slot, (key - first) as usize, launch)?;
+        }
+        if !self.released.is_empty() {
+            self.begin_turns(slot, 0.0, launch, global);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn end_turn(&mut self, slot: usize, warp: usize, launch: &Launch) -> Result<(), RunError> {
+        let seat = slot * launch.thread_ids.len() + warp;
         self.clock.end(&self.seats[seat].share);
         match self.seats[seat].stop {
             Stop::Turn | Stop::Atomic => self.released.push(warp),
@@ -182,33 +199,58 @@ impl Sm {
                 }
             }
         }
-        if !self.released.is_empty() {
-            self.begin_turns(slot, 0.0, launch, global);
-        }
         Ok(())
     }
 
     /// Gives a turn to each released warp of a block.
     #[inline(always)]
     fn begin_turns(&mut self, slot: usize, delay: f32, launch: &Launch, global: &Global) {
+        let (mut released, first) = (std::mem::take(&mut self.released), slot * launch.thread_ids.len());
         if launch.reversed {
-            self.released.reverse();
+            released.reverse();
         }
         self.core.now = self.clock.now;
-        let block = &mut self.blocks[slot];
-        for warp in self.released.drain(..) {
-            let (stop, mut demand) =
-                block.warps[warp].run(launch, global, (&mut self.core, &mut self.scratch), &mut block.state);
-            demand.latency += delay;
-            let ((cycles, share), at) = (launch.rates.turn(&demand), slot * launch.thread_ids.len() + warp);
-            let (seat, issued) = (&mut self.seats[at], f64::from(demand.instructions));
-            (seat.stop, seat.share, seat.uncommitted) = (stop, share, stop == Stop::Atomic);
-            seat.alone += cycles;
-            seat.instructions += issued;
-            self.instructions += issued;
-            self.clock.begin(&share);
-            self.turns.push(Reverse((self.clock.virtual_now + cycles) << SEAT_BITS | at as u64));
+        match launch.gangs {
+            None => {
+                for &warp in &released {
+                    let block = &mut self.blocks[slot];
+                    let (stop, demand) =
+                        block.warps[warp].run(launch, global, (&mut self.core, &mut self.scratch), &mut block.state);
+                    self.book(
+                        first + warp,
+                        (stop, stop == Stop::Atomic),
+                        Demand { latency: demand.latency + delay, ..demand },
+                        launch,
+                    );
+                }
+            }
+            Some((mechanism, size)) => {
+                for members in released.chunk_by(|a, b| a / size == b / size) {
+                    let Block { state: block, warps, .. } = &mut self.blocks[slot];
+                    let mut gang =
+                        Gang { launch, global, core: &mut self.core, scratch: &mut self.scratch, block, warps };
+                    let (stops, demand) = gang.turn(members, mechanism);
+                    let each = Demand { latency: demand.latency + delay, ..demand.times(1.0 / members.len() as f32) };
+                    for (warp, &stop) in members.iter().zip(&stops) {
+                        self.book(first + warp, (stop, stops.contains(&Stop::Atomic)), each, launch);
+                    }
+                }
+            }
         }
+        released.clear();
+        self.released = released;
+    }
+
+    /// Puts a turn that has been executed on the clock.
+    #[inline(always)]
+    fn book(&mut self, at: usize, (stop, uncommitted): (Stop, bool), demand: Demand, launch: &Launch) {
+        let ((cycles, share), seat) = (launch.rates.turn(&demand), &mut self.seats[at]);
+        (seat.stop, seat.share, seat.uncommitted) = (stop, share, uncommitted);
+        seat.alone += cycles;
+        seat.instructions += f64::from(demand.instructions);
+        self.instructions += f64::from(demand.instructions);
+        self.clock.begin(&share);
+        self.turns.push(Reverse((self.clock.virtual_now + cycles) << SEAT_BITS | at as u64));
     }
 
     /// Hands a warp what its atomic found.
@@ -216,6 +258,7 @@ impl Sm {
         let warp = &mut self.blocks[request.slot].warps[request.warp];
         warp.deliver(request.frame, request.mask, found);
         warp.polled(request.site, request.offsets.first(request.mask), found[0].first(request.mask));
-        self.seats[request.slot * launch.thread_ids.len() + request.warp].uncommitted = false;
+        let seats = &mut self.seats[request.slot * launch.thread_ids.len()..][..launch.thread_ids.len()];
+        seats.iter_mut().for_each(|seat| seat.uncommitted = false);
     }
 }

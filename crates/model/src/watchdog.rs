@@ -11,8 +11,9 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 /// The warp instructions before the first look; the gap then doubles.
 const FIRST_LOOK: f64 = (1 << 22) as f64;
-/// One warp may take this part of the limit.
-const ONE_WARP: f64 = 1.0 / 8.0;
+/// The limit is this many times higher until some warp has had its part of it.
+const MANY_WARPS: f64 = 16.0;
+const ONE_WARP: f64 = 1.0 / 256.0;
 
 pub struct Watchdog {
     limit: f64,
@@ -45,7 +46,7 @@ impl Watchdog {
         if quiet < self.next_look {
             return Ok(());
         }
-        self.next_look = (2.0 * quiet).min(self.limit);
+        self.next_look = if quiet < self.limit { (2.0 * quiet).min(self.limit) } else { quiet + self.limit };
         let seats =
             sms.iter().flat_map(|sm| sm.seats.iter().enumerate().map(move |(at, seat)| (seat.instructions, sm, at)));
         let Some((most, sm, seat)) = seats.reduce(|most, other| if other.0 > most.0 { other } else { most }) else {
@@ -54,7 +55,7 @@ impl Watchdog {
         let state = fingerprint(sms, global);
         let what = if self.state.replace(state) == Some(state) {
             "is deadlocked: it goes round this loop, and no register or memory changes any more".to_owned()
-        } else if quiet >= self.limit || most >= ONE_WARP * self.limit {
+        } else if quiet >= self.limit * if most >= ONE_WARP * self.limit { 1.0 } else { MANY_WARPS } {
             format!("seems to loop for ever: no warp has ended in the last {quiet:.0} warp instructions")
         } else {
             return Ok(());

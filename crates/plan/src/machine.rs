@@ -3,7 +3,27 @@
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
-const BUILT_IN: [&str; 1] = [include_str!("../machines/h100.toml")];
+
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../machines/", $name, ".toml")))),*] };
+}
+
+const BUILT_IN: &[(&str, &str)] = files![
+    "h100",
+    "h100-w8",
+    "h100-w16",
+    "h100-w64",
+    "h100-stack",
+    "h100-dwf",
+    "h100-tbc",
+    "h100-large-warps",
+    "h100-ideal",
+    "g80",
+    "gcn",
+    "xe-simd8",
+    "xe-simd16",
+    "xe-simd32"
+];
 
 /// A GPU, as a data file describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,12 +65,43 @@ pub struct Machine {
     pub launch_us: f64,
     /// The speed of copies between the host and the GPU.
     pub host_gb_per_s: f64,
+    /// How lanes that have parted come together again.
+    #[serde(default)]
+    pub reconvergence: Reconvergence,
+    /// How hardware forms new warps from the active lanes of several, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regrouping: Option<Regrouping>,
     /// Throughput.
     pub lanes: Pipes,
     /// Latency.
     pub latency: Latencies,
     /// Caches and bandwidth.
     pub memory: MemorySystem,
+}
+
+/// How lanes that have parted come together again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reconvergence {
+    /// Independent thread scheduling, as from Volta on: at the post-dominator or sooner, and every lane makes progress.
+    #[default]
+    Independent,
+    /// A stack, as before Volta: only at the post-dominator, and one path runs until it gets there.
+    Stack,
+}
+
+/// A proposal for hardware that forms new warps from the active lanes of several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Regrouping {
+    /// Dynamic warp formation: the place with most of a block's threads runs next.
+    DynamicWarps,
+    /// Thread block compaction: a block's warps step together.
+    BlockCompaction,
+    /// As that, for each 256 threads.
+    LargeWarps,
+    /// No lane is ever idle: the bound on any regrouping.
+    Ideal,
 }
 
 /// The lanes that one SM serves in a cycle.
@@ -116,30 +167,46 @@ pub struct MemorySystem {
 impl Machine {
     /// The default machine.
     pub fn h100() -> Machine {
-        Machine::built_in().swap_remove(0)
+        Machine::load("h100").expect("the built-in machines are tested")
     }
 
     /// The machines that need no file, the default first.
     pub fn built_in() -> Vec<Machine> {
-        BUILT_IN.iter().map(|text| Machine::parse(text).expect("the built-in machines are tested")).collect()
+        BUILT_IN.iter().map(|(_, text)| Machine::parse(text).expect("the built-in machines are tested")).collect()
     }
 
     /// A built-in machine by name, or a machine file by path.
     pub fn load(name_or_path: &str) -> Result<Machine, String> {
-        let built_in = Machine::built_in();
-        if let Some(machine) = built_in.iter().find(|machine| machine.name == name_or_path) {
-            return Ok(machine.clone());
-        }
+        let unknown = match Machine::named(name_or_path) {
+            Ok(machine) => return Ok(machine),
+            Err(unknown) => unknown,
+        };
         match std::fs::read_to_string(name_or_path) {
             Ok(text) => Machine::parse(&text).map_err(|problem| format!("{name_or_path}: {problem}")),
             Err(error) if name_or_path.contains(['/', '\\', '.']) => Err(format!("{name_or_path}: {error}")),
-            Err(_) => Err(crate::unknown("machine", name_or_path, built_in.iter().map(|machine| &machine.name))),
+            Err(_) => Err(unknown),
         }
     }
 
-    /// Reads the text of a machine file.
+    fn named(name: &str) -> Result<Machine, String> {
+        let unknown = || crate::unknown("machine", name, BUILT_IN.iter().map(|(name, _)| name));
+        Machine::parse(BUILT_IN.iter().find(|(own, _)| *own == name).ok_or_else(unknown)?.1)
+    }
+
+    /// Reads the text of a machine file. With `base = "NAME"`, what it leaves out comes from that built-in machine.
     pub fn parse(text: &str) -> Result<Machine, String> {
-        let machine: Machine = toml::from_str(text).map_err(|error| error.to_string())?;
+        let mut table: toml::Table = toml::from_str(text).map_err(|error| error.to_string())?;
+        let machine: Result<Machine, _> = match table.remove("base") {
+            None => toml::from_str(text),
+            Some(base) => {
+                let base = Machine::named(base.as_str().ok_or("`base` must be a machine's name")?)?;
+                let base = Machine { name: format!("{}-changed", base.name), validated: false, ..base };
+                let mut whole = toml::Table::try_from(base).map_err(|error| error.to_string())?;
+                overlay(&mut whole, table);
+                whole.try_into()
+            }
+        };
+        let machine = machine.map_err(|error| error.to_string())?;
         machine.check().map(|()| machine)
     }
 
@@ -179,6 +246,7 @@ impl Machine {
         }
         let limits = [
             ("sms", u64::from(self.sms), 1024),
+            ("rigid_block_threads", self.rigid_block_threads.into(), 1 << 20),
             ("threads_per_sm", self.threads_per_sm.into(), 8192),
             ("blocks_per_sm", self.blocks_per_sm.into(), 256),
             ("shared_per_sm", self.shared_per_sm.into(), 1 << 22),
@@ -188,6 +256,15 @@ impl Machine {
             return Err(format!("`{key}` is {value}; it must be from 1 to {most}"));
         }
         all_positive("", &toml::Value::try_from(self).map_err(|error| error.to_string())?)
+    }
+}
+
+fn overlay(base: &mut toml::Table, changes: toml::Table) {
+    for (key, change) in changes {
+        match (base.get_mut(&key), change) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(changes)) => overlay(inner, changes),
+            (_, value) => _ = base.insert(key, value),
+        }
     }
 }
 
@@ -212,6 +289,8 @@ mod tests {
     #[test]
     fn built_in_machines_print_and_read_back() {
         for machine in Machine::built_in() {
+            assert_eq!(machine.validated, machine.name == "h100");
+            assert_eq!(Machine::load(&machine.name).as_ref(), Ok(&machine));
             assert_eq!(Machine::parse(&machine.to_toml()), Ok(machine));
         }
     }
@@ -224,7 +303,14 @@ mod tests {
     }
 
     #[test]
+    fn a_file_changes_its_base() {
+        let machine = Machine::parse("\u{feff}base = 'h100'\r\n[latency]\r\ndram = 900\r\n").unwrap();
+        assert_eq!(machine.latency, Latencies { dram: 900.0, ..Machine::h100().latency });
+    }
+
+    #[test]
     fn mistakes_are_named() {
+        assert!(Machine::parse("base = 'h100'\nclock = 1").unwrap_err().contains("unknown field `clock`"));
         assert!(Machine::load("h10").unwrap_err().contains("h100"));
         let stopped = Machine { clock_ghz: 0.0, ..Machine::h100() };
         assert!(Machine::parse(&stopped.to_toml()).unwrap_err().contains("`clock_ghz` is 0"));

@@ -141,7 +141,14 @@ fn assemble(draft: &Draft, frame: &HashMap<u32, Slot>, scratch: &mut Scratch) ->
     let mut operands = [unused; 6];
     place(&draft.operands, &mut operands, &mut slots, scratch);
     scratch.free.extend(slots.into_iter().flatten());
-    Segment { ops: ops.into(), end: draft.end.clone(), operands, site: draft.site, demand: draft.demand }
+    Segment {
+        ops: ops.into(),
+        end: draft.end.clone(),
+        operands,
+        join: draft.join,
+        site: draft.site,
+        demand: draft.demand,
+    }
 }
 
 fn temps<'a>(words: impl IntoIterator<Item = &'a Word>) -> impl Iterator<Item = usize> {

@@ -11,8 +11,8 @@ use crate::semantics::{self, Operation};
 use crate::timing::{BodyCosts, Demand, InstCost};
 use foldhash::HashMap;
 use reconverge_plan::{RunError, RunErrorKind};
-use reconverge_ptx::analysis::Cfg;
-use reconverge_ptx::{BlockId, Body, Effect, Function, Inst, Origin, Terminator};
+use reconverge_ptx::analysis::{Cfg, Dominators};
+use reconverge_ptx::{BlockId, Body, Effect, Function, Inst, Origin};
 
 /// The error says what is lacking; the instruction and its line are added later.
 pub type Lowered<T = ()> = Result<T, String>;
@@ -46,12 +46,14 @@ pub struct Builder<'a> {
     /// The guard of the instruction, if results are to be selected by that.
     guard: Option<Word>,
     open: Open,
-    drafts: Vec<Draft>,
+    pub(super) drafts: Vec<Draft>,
+    pub(super) cfg: &'a Cfg,
+    pub(super) post: Dominators,
     /// How often each register is set, and the words of those that are set just once, to a constant.
     definitions: Vec<u32>,
     constants: HashMap<u32, Constant>,
     /// Until the function is done, a jump names a label: a block, a block's latch, or the end of a guarded instruction.
-    labels: Vec<Option<Pc>>,
+    pub(super) labels: Vec<Option<Pc>>,
 }
 
 impl<'a> Builder<'a> {
@@ -81,6 +83,8 @@ impl<'a> Builder<'a> {
             guard: None,
             open: Open::default(),
             drafts: Vec::new(),
+            cfg: &cfg,
+            post: Dominators::post(body, &cfg),
             definitions,
             constants: HashMap::default(),
             labels: vec![None; 2 * body.blocks.len()],
@@ -93,7 +97,7 @@ impl<'a> Builder<'a> {
             }
         }
         let Builder { mut drafts, labels, frame, program, .. } = builder;
-        for target in drafts.iter_mut().flat_map(|draft| draft.end.targets_mut()) {
+        for target in drafts.iter_mut().flat_map(|draft| draft.end.targets_mut().iter_mut().chain(&mut draft.join)) {
             *target = labels[*target as usize].expect("every label is placed");
         }
         let routine = Routine {
@@ -111,7 +115,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The segment that is being built.
-    fn pc(&self) -> Pc {
+    pub(super) fn pc(&self) -> Pc {
         (self.program.segments.len() + self.drafts.len()) as Pc
     }
 
@@ -140,44 +144,6 @@ impl<'a> Builder<'a> {
         Ok(tallies)
     }
 
-    fn latch_label(&self, header: BlockId) -> Pc {
-        (self.body.blocks.len() + header.index()) as Pc
-    }
-
-    fn terminator(&mut self, terminator: &Terminator) {
-        let label =
-            |&target: &BlockId| if self.labels[target.index()].is_some() { self.latch_label(target) } else { target.0 };
-        let targets: Vec<Pc> = terminator.targets().iter().map(label).collect();
-        let condition = terminator.condition().map(|reg| self.register(reg).low);
-        let end = match terminator {
-            Terminator::Jump(_) => End::Jump(targets[0]),
-            Terminator::Branch { guard, .. } if guard.negated => End::Branch([targets[1], targets[0]]),
-            Terminator::Branch { .. } => End::Branch([targets[0], targets[1]]),
-            Terminator::Switch { .. } => {
-                let first = self.program.switch_edges;
-                self.program.switch_edges += targets.len();
-                End::Switch(targets.into(), first)
-            }
-            Terminator::Return if self.site.routine > 0 => End::Return,
-            Terminator::Return | Terminator::Exit => End::Exit,
-            Terminator::Trap => End::Trap,
-        };
-        self.end(end, condition.as_slice());
-    }
-
-    fn latch(&mut self, header: BlockId) {
-        let label = self.latch_label(header);
-        let (start, last) =
-            (self.labels[header.index()].unwrap_or(0) as usize - self.program.segments.len(), self.drafts.len() - 1);
-        // If only the cycle's last segment goes back, lanes have gathered already.
-        if self.drafts[start..last].iter_mut().any(|draft| draft.end.targets_mut().contains(&label)) {
-            self.labels[label as usize] = Some(self.pc());
-            self.end(End::Jump(header.0), &[]);
-        } else {
-            self.labels[label as usize] = self.labels[header.index()];
-        }
-    }
-
     /// Lowers an instruction under its guard, and gives the site that counts the guard.
     fn guarded(&mut self, inst: &'a Inst) -> Lowered<Option<u32>> {
         let Some(guard) = inst.guard else { return self.instruction(inst).map(|()| None) };
@@ -195,6 +161,7 @@ impl<'a> Builder<'a> {
         } else {
             let (inside, after) = (self.labels.len() as Pc, self.labels.len() as Pc + 1);
             self.end(End::Branch([inside, after]), &[holds]);
+            self.joins_at(after);
             self.labels.push(Some(self.pc()));
             self.instruction(inst)?;
             self.end(End::Jump(after), &[]);
@@ -239,7 +206,7 @@ impl<'a> Builder<'a> {
         let mut outputs: Vec<_> = values.into_iter().filter(|&(var, word)| word != Word::Var(var)).collect();
         outputs.sort_unstable_by_key(|&(var, _)| var);
         let site = self.new_site();
-        self.drafts.push(Draft { steps, temps, outputs, end, operands: operands.into(), site, demand });
+        self.drafts.push(Draft { steps, temps, outputs, end, operands: operands.into(), join: None, site, demand });
     }
 
     pub(super) fn read(&self, var: u32) -> Word {

@@ -2,7 +2,7 @@
 
 use crate::exec::Handler;
 use crate::lanes::Lane;
-use crate::program::{Constant, End};
+use crate::program::{Constant, End, Pc};
 use crate::semantics::integer::Int;
 use crate::semantics::{self, Operation};
 use crate::timing::Demand;
@@ -96,6 +96,7 @@ pub struct Draft {
     pub outputs: Vec<(u32, Word)>,
     pub end: End,
     pub operands: Vec<Word>,
+    pub join: Option<Pc>,
     pub site: u32,
     pub demand: Demand,
 }

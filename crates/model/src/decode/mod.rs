@@ -6,6 +6,7 @@
 
 mod allocate;
 mod bits;
+mod branches;
 mod builder;
 mod call;
 mod compare;

@@ -76,7 +76,8 @@ impl WarpState {
 
 #[derive(Clone, Copy, Default)]
 pub struct SegmentCounts {
-    pub warps: u64,
+    /// A fraction where lanes are regrouped.
+    pub warps: f64,
     pub lanes: u64,
     pub splits: u64,
     /// The lanes that went to a branch's first target.
@@ -116,7 +117,7 @@ impl Counters {
     pub fn add(&mut self, other: &Counters, scale: f64) {
         let add = |total: &mut u64, count: u64| *total += (count as f64 * scale).round() as u64;
         for (total, counts) in self.segments.iter_mut().zip(&other.segments).filter(|(_, counts)| counts.lanes > 0) {
-            add(&mut total.warps, counts.warps);
+            total.warps += counts.warps * scale;
             add(&mut total.lanes, counts.lanes);
             add(&mut total.splits, counts.splits);
             add(&mut total.taken, counts.taken);
@@ -133,7 +134,19 @@ impl Counters {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The context at the start of a turn.
+    #[inline(always)]
+    pub fn new(
+        launch: &'a Launch,
+        global: &'a Global,
+        core: &'a mut Core,
+        block: &'a mut BlockState,
+        warp: &'a mut WarpState,
+    ) -> Self {
+        Context { launch, global, core, block, warp, mask: 0, frame: 0, demand: Demand::default() }
+    }
+
     /// Records that a lane's thread did something wrong. `what` goes on from the thread's name.
     #[cold]
     pub fn fail(&mut self, site: u32, lane: usize, what: &str) {

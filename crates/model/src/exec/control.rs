@@ -21,6 +21,7 @@ impl Threads {
             End::Return => self.leave(path, files.read(Slot::CALL_SITE), context),
             End::Exit => {
                 self.live &= !path.mask;
+                self.paths.retire(path.mask);
                 self.resolve_collectives(context);
                 Flow::Left
             }

@@ -109,18 +109,24 @@ pub struct Handler(unsafe fn(&Op, Files, &mut Context));
 /// without the wider instructions.
 pub fn handler<F: Fn(&Op, Files, &mut Context) + Copy>(_body: F) -> Handler {
     #[inline(always)]
-    fn portable<F: Fn(&Op, Files, &mut Context)>(op: &Op, files: Files, context: &mut Context) {
+    fn call<F: Fn(&Op, Files, &mut Context)>(op: &Op, files: Files, context: &mut Context) {
         const { assert!(size_of::<F>() == 0) };
         // SAFETY: `F` has no bytes, and is `Copy` with a value that `handler` was given.
         let body: F = unsafe { std::mem::zeroed() };
         body(op, files, context);
     }
 
+    // Few x86-64 processors still need this one, and it compiles much faster when it is marked cold.
+    #[cfg_attr(target_arch = "x86_64", cold)]
+    fn portable<F: Fn(&Op, Files, &mut Context)>(op: &Op, files: Files, context: &mut Context) {
+        call::<F>(op, files, context);
+    }
+
     #[cfg(target_arch = "x86_64")]
     if has_avx2() {
         #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
         fn wide<F: Fn(&Op, Files, &mut Context)>(op: &Op, files: Files, context: &mut Context) {
-            portable::<F>(op, files, context);
+            call::<F>(op, files, context);
         }
         return Handler(wide::<F>);
     }

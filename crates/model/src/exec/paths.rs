@@ -4,6 +4,7 @@
 //! place merge. The decoder orders code so that this rejoins lanes at the post-dominator or sooner, with no stack.
 //! A path that spins is parked for a while, which gives the forward progress of independent thread scheduling.
 
+use super::stack::Joins;
 use crate::lanes::Mask;
 use crate::program::Pc;
 
@@ -54,11 +55,35 @@ pub struct Paths {
     nap: u32,
     /// Since the warp was last whole. Naps grow with it, so that spinners cannot starve a third path for ever.
     yields: u32,
+    /// Present on a machine that reconverges with a stack instead.
+    stack: Option<Joins>,
 }
 
 impl Paths {
+    /// Starts with one path.
+    pub fn start(&mut self, path: Path, with_stack: bool) {
+        self.stack = with_stack.then(Joins::default);
+        self.add(path);
+    }
+
+    /// Tells a stack where lanes that may part are to meet again.
+    pub fn expect(&mut self, join: Path) {
+        self.stack.iter_mut().for_each(|stack| stack.expect(join));
+    }
+
+    /// Tells a stack that lanes have ended.
+    #[inline(always)]
+    pub fn retire(&mut self, lanes: Mask) {
+        if let Some(stack) = &mut self.stack {
+            self.ready.extend(stack.retire(lanes));
+        }
+    }
+
     #[inline(always)]
     pub fn add(&mut self, path: Path) {
+        if let Some(stack) = &mut self.stack {
+            return self.ready.extend(stack.arrive(path));
+        }
         let mut at = self.ready.len();
         while at > 0 && self.ready[at - 1].rank < path.rank {
             at -= 1;
@@ -75,16 +100,21 @@ impl Paths {
         }
     }
 
-    /// Takes the path to run.
+    /// The path to run.
     #[inline(always)]
-    pub fn take(&mut self) -> Option<Path> {
+    pub fn next(&mut self) -> Option<Path> {
         if self.ready.is_empty() && !self.parked.is_empty() {
             self.wake();
         }
-        self.ready.pop()
+        self.peek()
     }
 
-    /// The same as [`Self::add`] and then [`Self::take`].
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<Path> {
+        self.next().and_then(|_| self.ready.pop())
+    }
+
+    /// The same as [`Self::add`] and then [`Self::take`], where there is no stack.
     #[inline(always)]
     pub fn exchange(&mut self, path: Path) -> Path {
         match self.ready.last() {
@@ -110,7 +140,11 @@ impl Paths {
         !self.ready.is_empty()
     }
 
+    /// Lets the other paths run before this one, if there are any and the machine can.
     pub fn park(&mut self, path: Path) {
+        if self.ready.is_empty() || self.stack.is_some() {
+            return self.add(path);
+        }
         self.parked.push(path);
         self.yields = self.yields.saturating_add(1);
         self.nap = 3 + self.yields / 256;

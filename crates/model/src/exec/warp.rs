@@ -9,9 +9,10 @@ use crate::launch::Launch;
 use crate::memory::Global;
 use crate::program::{End, Pc, Segment};
 use crate::timing::Demand;
+use reconverge_plan::Reconvergence;
 
 /// A warp is descheduled in the first loop that it meets after this many cycles of its own.
-const TURN_CYCLES: f32 = 3000.0;
+pub const TURN_CYCLES: f32 = 3000.0;
 /// A path that has polled in vain this often lets the warp's other paths run.
 const STALE_POLLS: u32 = 3;
 /// So does one that has kept them waiting for this many turns, whatever it does.
@@ -82,7 +83,9 @@ impl Warp {
         self.state.local.resize(kernel.local_rows as usize, Row::ZERO);
         (self.state.index, self.state.stale_polls) = (index, 0);
         (self.threads.live, self.threads.divergent_turns, self.threads.looping) = (live, 0, None);
-        self.threads.paths.add(Path::new(0, kernel.entry, live));
+        self.threads
+            .paths
+            .start(Path::new(0, kernel.entry, live), launch.machine.reconvergence == Reconvergence::Stack);
     }
 
     /// Runs one turn.
@@ -93,8 +96,7 @@ impl Warp {
         (core, scratch): (&mut Core, &mut [Row]),
         block: &mut BlockState,
     ) -> (Stop, Demand) {
-        let (warp, demand) = (&mut self.state, Demand::default());
-        let mut context = Context { launch, global, core, block, warp, mask: 0, frame: 0, demand };
+        let mut context = Context::new(launch, global, core, block, &mut self.state);
         let stop = vectorised(
             #[inline(always)]
             || self.threads.turn(scratch, &mut context),
@@ -137,22 +139,16 @@ impl Threads {
             let segment = &segments[path.pc() as usize];
             let active = path.mask.count_ones();
             let counters = &mut context.core.counters;
-            counters.segments[path.pc() as usize].warps += 1;
+            counters.segments[path.pc() as usize].warps += 1.0;
             counters.by_active[active as usize] += f64::from(segment.demand.instructions);
             context.demand += &segment.demand;
             if traced {
-                context.trace(path.pc(), path.mask.into());
+                context.core.trace(context.launch, path.pc(), path.mask.into());
             }
             path = match self.step(path, segment, scratch, context) {
                 Flow::Go(next) => self.paths.exchange(next),
-                Flow::Loop(next) if self.spins(context) => {
-                    self.looping = Some(path.to(path.pc(), next.mask));
-                    self.give_way(next, context);
-                    return Stop::Turn;
-                }
-                Flow::Loop(next) if context.demand.latency > TURN_CYCLES => {
-                    self.looping = Some(path.to(path.pc(), next.mask));
-                    self.paths.add(next);
+                Flow::Loop(next) if self.spins(context) | (context.demand.latency > TURN_CYCLES) => {
+                    self.pause(path, next, context);
                     return Stop::Turn;
                 }
                 Flow::Loop(next) => self.paths.exchange(next),
@@ -166,19 +162,24 @@ impl Threads {
     }
 
     #[inline(always)]
-    fn spins(&self, context: &Context) -> bool {
+    pub(super) fn spins(&self, context: &Context) -> bool {
         (context.warp.stale_polls >= STALE_POLLS) | (self.divergent_turns >= PATIENCE_TURNS)
     }
 
-    #[cold]
-    fn give_way(&mut self, path: Path, context: &mut Context) {
-        (context.warp.stale_polls, self.divergent_turns) = (0, 0);
-        if self.paths.any_ready() { self.paths.park(path) } else { self.paths.add(path) }
+    /// Sets aside a path that is going round a loop. If it spins, the others go first.
+    pub(super) fn pause(&mut self, path: Path, next: Path, context: &mut Context) {
+        self.looping = Some(Path { mask: next.mask, ..path });
+        if self.spins(context) {
+            (context.warp.stale_polls, self.divergent_turns) = (0, 0);
+            self.paths.park(next);
+        } else {
+            self.paths.add(next);
+        }
     }
 
     /// Runs one segment for one path.
     #[inline(always)]
-    fn step(&mut self, path: Path, segment: &Segment, scratch: &mut [Row], context: &mut Context) -> Flow {
+    pub(super) fn step(&mut self, path: Path, segment: &Segment, scratch: &mut [Row], context: &mut Context) -> Flow {
         let (pc, mask) = (path.pc(), path.mask);
         // SAFETY: `start` and `call` grow the registers to hold the frame of the routine that a path enters, and
         // the scratch was made from the same program.
@@ -222,7 +223,7 @@ impl Threads {
     }
 
     /// Why no path can run.
-    fn blocked(&mut self, context: &mut Context) -> Stop {
+    pub(super) fn blocked(&mut self, context: &mut Context) -> Stop {
         if let Some((path, missing)) = self.waiters.first_missing(self.live) {
             let site = context.launch.program.segments[path.pc() as usize - 1].site;
             let what =
@@ -233,15 +234,15 @@ impl Threads {
     }
 }
 
-impl Context<'_> {
+impl Core {
     /// Notes that the traced warp runs a segment, if that starts a block of the kernel.
     #[cold]
-    fn trace(&mut self, pc: u32, mask: u64) {
-        let program = self.launch.program;
+    pub(super) fn trace(&mut self, launch: &Launch, pc: Pc, mask: u64) {
+        let program = launch.program;
         let site = &program.sites[program.segments[pc as usize].site as usize];
         let starts_block = site.routine == 0 && program.routines[0].tallies[site.block.index()][0].segment == pc;
-        if starts_block && self.core.trace.len() < self.launch.trace {
-            self.core.trace.push((site.block, mask));
+        if starts_block && self.trace.len() < launch.trace {
+            self.trace.push((site.block, mask));
         }
     }
 }

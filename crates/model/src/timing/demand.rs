@@ -46,6 +46,13 @@ pub struct Demand {
     pub latency: f32,
 }
 
+impl Demand {
+    /// What this many warps ask for when they run side by side.
+    pub fn times(&self, warps: f32) -> Demand {
+        Demand { uses: self.uses.map(|used| used * warps), instructions: self.instructions * warps, ..*self }
+    }
+}
+
 impl Index<Resource> for Demand {
     type Output = f32;
 

@@ -100,7 +100,9 @@ fn integer(inst: &Inst, ty: Type) -> Mix {
         "mul" | "mad" | "madc" | "mul24" | "mad24" | "dp4a" | "dp2a" => mix!(multiply: 1),
         "shl" if literal(inst, 2).is_some() => mix!(either: words),
         "div" | "rem" if literal(inst, 2).is_some() => mix!(wide: words * words, multiply: words, logic: 2 * words),
-        "div" | "rem" if is_long => mix!(wide: 12, multiply: 12, logic: 20, either: 20, special: 3, branch: 3),
+        "div" | "rem" if is_long => {
+            mix!(wide: 16, multiply: 8, logic: 28, either: 26, special: 3, branch: 4, rejoin: 1)
+        }
         "div" | "rem" => {
             mix!(wide: 2, multiply: 2, logic: if ty.is_signed() { 10 } else { 4 }, either: 6, special: 3, dormant: 3)
         }

@@ -98,6 +98,20 @@ fn lanes_rejoin_around_continue_and_early_return() {
 }
 
 #[test]
+fn nested_loops_that_share_a_header_stay_nested() {
+    // In each of two outer trips, one half of the warp takes three inner trips and the other half one.
+    let body = format!(
+        "mov.u32 %r1, 0; mov.u32 %r2, 0;
+        $both: {} add.u32 %r2, %r2, 1; xor.b32 %r3, %t, %r1; and.b32 %r3, %r3, 1; mul.lo.u32 %r3, %r3, 3; setp.lt.u32 %p0, %r2, %r3; @%p0 bra $both;
+        mov.u32 %r2, 0; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 2; @%p0 bra $both;
+        {KEEP}",
+        heavy()
+    );
+    let job = Job::of(&body, 1, 32);
+    assert_eq!([2, 3].map(|line| job.counts_at(&job.profile(), line).0.warps), [6, 2]);
+}
+
+#[test]
 fn code_before_a_break_runs_once_for_each_trip() {
     let body = format!(
         "mov.u32 %r1, 0; and.b32 %r2, %t, 3;
@@ -169,7 +183,7 @@ fn a_trace_follows_the_first_warp() {
 #[test]
 fn narrower_warps_lose_less() {
     let job = switch(2, "shr.u32 %r1, %t, 4;");
-    for (warp_width, efficiency) in [(8, 1.0), (16, 1.0), (32, 0.5)] {
+    for (warp_width, efficiency) in [(8, 1.0), (16, 1.0), (32, 0.5), (64, 0.5)] {
         let run = job.try_on(&Model::new(Machine { warp_width, ..Machine::h100() })).unwrap();
         assert_near(run.profile.unwrap().efficiency(), efficiency);
         assert_eq!(run.outputs, job.run().outputs);

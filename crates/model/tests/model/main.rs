@@ -7,6 +7,7 @@ mod calls;
 mod counts;
 mod determinism;
 mod faults;
+mod mechanisms;
 mod recorded;
 mod synchronisation;
 mod timing;

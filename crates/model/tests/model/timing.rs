@@ -39,7 +39,7 @@ fn a_small_grid_leaves_the_machine_unfilled() {
 #[test]
 fn calibrating_on_the_model_finds_its_machine() {
     let mut machine = Machine { slice_of: None, clock_ghz: 1.2, ..Machine::h100().with_sms(2) };
-    (machine.lanes.special, machine.latency.shared) = (8.0, 40.0);
+    (machine.lanes.special, machine.latency.shared, machine.memory.l2_bytes) = (8.0, 40.0, 200_000);
     let found = calibrate(&Model::new(machine.clone()), &Machine::h100().with_sms(2)).unwrap();
     let figures = |of: &Machine| {
         let (lanes, latency, memory) = (&of.lanes, &of.latency, &of.memory);
@@ -58,5 +58,7 @@ fn calibrating_on_the_model_finds_its_machine() {
         .concat()
     };
     let is_near = |(found, given): (f64, f64)| (found / given - 1.0).abs() < 0.15;
-    assert!(figures(&found).into_iter().zip(figures(&machine)).all(is_near), "{}", found.to_toml());
+    for (at, pair) in figures(&found).into_iter().zip(figures(&machine)).enumerate() {
+        assert!(is_near(pair), "figure {at}: {pair:?}");
+    }
 }

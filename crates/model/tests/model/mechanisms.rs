@@ -1,0 +1,121 @@
+//! Other machines and the hardware proposals, on examples worked by hand.
+
+use crate::support::{Job, heavy, yardstick};
+use crate::synchronisation::LOCK;
+use reconverge_model::{Model, Regroup};
+use reconverge_plan::{Machine, RunErrorKind};
+use std::sync::Arc;
+
+fn on(machine: &str) -> Model {
+    Model::new(Machine::load(machine).unwrap().with_sms(2))
+}
+
+/// A block of 512 threads, of which those that set `%p0` do heavy work.
+fn branch(condition: &str) -> Job {
+    Job::of(&format!("{condition} @!%p0 bra $skip;\n{}\n$skip: st.global.u32 [%out], %r0;", heavy()), 1, 512)
+}
+
+/// How often a line is issued.
+fn issues(job: &Job, model: &Model, line: u32) -> u64 {
+    job.counts_at(&job.try_on(model).unwrap().profile.unwrap(), line).0.warps
+}
+
+#[test]
+fn compaction_packs_lanes_unless_they_share_a_column() {
+    // Warp `w` has lane `w` active, and then every warp has lane 0.
+    let diagonal = branch("rem.u32 %r1, %t, 33; setp.eq.u32 %p0, %r1, 0;");
+    let column = branch("rem.u32 %r1, %t, 32; setp.eq.u32 %p0, %r1, 0;");
+    let expected =
+        [("h100", 16, 16), ("h100-w64", 8, 8), ("h100-tbc", 1, 16), ("h100-large-warps", 2, 16), ("h100-ideal", 1, 1)];
+    for (machine, on_diagonal, in_column) in expected {
+        let model = on(machine);
+        assert_eq!([issues(&diagonal, &model, 2), issues(&column, &model, 2)], [on_diagonal, in_column], "{machine}");
+    }
+}
+
+#[test]
+fn dynamic_warps_let_the_majority_run_on_without_the_rest() {
+    // Just warp 0 branches. The other fifteen reach line 3 first, and with a full warp in each lane.
+    let job = branch("setp.eq.u32 %p0, %t, 0;");
+    let tail = Job::of(
+        &format!(
+            "setp.eq.u32 %p0, %t, 0; @!%p0 bra $skip;\n{0}\n$skip: rem.u32 %r1, %t, 33; setp.ne.u32 %p0, %r1, 0; @%p0 ret;\n{0} st.global.u32 [%out], %r0;",
+            heavy()
+        ),
+        1,
+        64,
+    );
+    assert_eq!(issues(&job, &on("h100-dwf"), 2), 1);
+    assert_eq!([issues(&tail, &on("h100-tbc"), 4), issues(&tail, &on("h100-dwf"), 4)], [1, 2]);
+}
+
+#[test]
+fn a_mechanism_of_ones_own_plugs_in() {
+    struct AnyLane;
+    impl Regroup for AnyLane {
+        fn issues(&self, masks: &[u32], width: u32) -> f32 {
+            masks.iter().map(|mask| mask.count_ones()).sum::<u32>().div_ceil(width) as f32
+        }
+    }
+    let job = branch("rem.u32 %r1, %t, 8; setp.eq.u32 %p0, %r1, 0;");
+    assert_eq!(issues(&job, &on("h100").regroup(Arc::new(AnyLane)), 2), 2);
+}
+
+#[test]
+fn a_stack_rejoins_only_at_the_post_dominator() {
+    // `if (a || b)`: two edges lead into the body.
+    let body = format!(
+        "setp.lt.u32 %p0, %t, 8; @%p0 bra $body; setp.lt.u32 %p1, %t, 24; @%p1 bra $skip;\n$body: {}\n$skip: st.global.u32 [%out], %r0;",
+        heavy()
+    );
+    let job = Job::of(&body, 1, 32);
+    assert_eq!(
+        ["h100", "h100-stack"].map(|machine| [2, 3].map(|line| issues(&job, &on(machine), line))),
+        [[1, 1], [2, 1]]
+    );
+}
+
+#[test]
+fn a_lock_deadlocks_a_stack_and_nothing_else() {
+    let job = Job::of(LOCK, 2, 64);
+    let error = job.try_on(&on("h100-stack")).map(drop).unwrap_err();
+    assert!(
+        error.kind == RunErrorKind::Fault
+            && error.to_string().starts_with("test.cu:1: ")
+            && error.message.contains("deadlocked"),
+        "{error}"
+    );
+    for machine in ["h100-w8", "h100-w64", "h100-tbc", "h100-dwf", "h100-ideal"] {
+        assert_eq!(job.try_on(&on(machine)).unwrap().outputs["out"].as_slice::<u32>()[1], 128, "{machine}");
+    }
+}
+
+#[test]
+fn every_machine_gives_the_same_outputs() {
+    let jobs = [
+        ("kmc", "plain"),
+        ("tree", "plain"),
+        ("reduce", "plain"),
+        ("sparse_branch", "compacted/256"),
+        ("photon", "refill4"),
+    ];
+    for (kernel, variant) in jobs {
+        let job = yardstick::job(kernel, variant, 1024);
+        let expected = job.run().outputs;
+        for machine in Machine::built_in().into_iter().filter(|machine| kernel != "photon" || machine.warp_width == 32)
+        {
+            let run = job
+                .try_on(&Model::new(machine.with_sms(2)))
+                .unwrap_or_else(|error| panic!("{}: {error}", machine.name));
+            assert!(run.outputs == expected, "{kernel} on {}", machine.name);
+        }
+    }
+}
+
+#[test]
+fn the_ideal_machine_bounds_the_proposals() {
+    let job = yardstick::job("dispatch", "plain", 8192);
+    let [plain, compacted, ideal] =
+        ["h100", "h100-tbc", "h100-ideal"].map(|machine| job.try_on(&on(machine)).unwrap().profile.unwrap());
+    assert!(ideal.active_efficiency() > 0.99 && ideal.time_ms < compacted.time_ms && compacted.time_ms < plain.time_ms);
+}
