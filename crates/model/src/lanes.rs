@@ -69,7 +69,7 @@ impl Row {
     /// Takes `new` in the lanes where `predicate` holds.
     #[inline(always)]
     pub fn blend(&mut self, new: &Row, predicate: &Row) {
-        *self = Row::from_fn(|lane| if (predicate[lane] as i32) < 0 { new[lane] } else { self[lane] });
+        *self = Row::from_fn(|lane| pick(new[lane], self[lane], predicate[lane]));
     }
 
     /// The word of the lowest lane of a mask that is not empty.
@@ -140,6 +140,12 @@ impl Iterator for Groups<'_> {
 #[inline(always)]
 pub fn truth(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
+}
+
+/// `a` if the predicate holds, and else `b`. Written as an `if`, it becomes a branch for each lane.
+#[inline(always)]
+pub fn pick(a: u32, b: u32, predicate: u32) -> u32 {
+    (a & predicate) | (b & !predicate)
 }
 
 /// The lowest lane of a mask that is not empty.

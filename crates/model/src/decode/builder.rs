@@ -261,6 +261,18 @@ impl<'a> Builder<'a> {
         self.pure(int.operation(), Kind::Int(int), &[a.low.into(), b.low.into()], 0)
     }
 
+    /// Whether one of the last few steps made this word, in a way that clears its top bit.
+    pub(super) fn is_small(&self, word: Word) -> bool {
+        let step = self.open.steps.iter().rev().take(8).find(|step| step.results == [word]);
+        step.is_some_and(|step| {
+            let operand = step.sources.get(2).and_then(|&word| Value::from(word).as_literal());
+            matches!(
+                (step.kind, operand),
+                (Kind::Int(Int::Shr), Some(1..)) | (Kind::Int(Int::And), Some(..0x8000_0000))
+            )
+        })
+    }
+
     pub(super) fn not(&mut self, value: Value) -> Value {
         self.int(Int::Xor, value, Value::TRUE)
     }

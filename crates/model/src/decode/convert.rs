@@ -71,6 +71,9 @@ impl Builder<'_> {
         let round = self.need_one(&ROUNDINGS)?;
         if round == NEAREST && matches!(to, Format::Single | Format::Double) {
             let value = self.widen(value, from);
+            // The host converts signed words in one instruction, and unsigned ones in five.
+            let from =
+                if from.bytes() < 4 || (from == Type::U32 && self.is_small(value.low)) { Type::S32 } else { from };
             return Ok(self.apply(as_integer!(from, I => as_float!(to, F => unary(|a: I| a as F))), &[value]));
         }
         Ok(self.formula(&[value], move |[a, ..]| to.round_integer(width(from).value(a), round)))

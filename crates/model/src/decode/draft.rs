@@ -61,13 +61,15 @@ impl Value {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Kind {
     /// It must run even if its result is not used.
     Effect,
     Pure,
     /// Pure, and may be fused.
     Int(Int),
+    /// Pure arithmetic on `f32`s, to which all NaNs are alike. With it comes a quicker form that gives any NaN.
+    Float(Option<Handler>),
 }
 
 /// An [`Op`](crate::exec::Op) before it has rows.

@@ -4,7 +4,8 @@
 //! `.approx` instruction gives a result at least as close as the hardware's, which need not be the same.
 
 use super::builder::{Builder, Lowered};
-use super::draft::Value;
+use super::draft::{Kind, Value};
+use crate::exec::Handler;
 use crate::semantics::float::{self, double, single};
 use crate::semantics::integer::Int;
 use crate::semantics::soft::{self, Arithmetic, Format};
@@ -37,7 +38,9 @@ enum Function {
     Reciprocal(Round),
     /// `div.approx`, which multiplies by a reciprocal.
     RoughDivision,
-    Exp2,
+    Exp2 {
+        flushes: bool,
+    },
     ReciprocalRoot,
     /// `.approx.ftz.f64`, which reads and sets only the high word.
     Coarse(fn(f64) -> f64),
@@ -76,9 +79,10 @@ impl Builder<'_> {
         let operands = (1..self.operands.len()).map(|at| self.source(at, ty)).collect::<Lowered<Vec<_>>>()?;
         let (sat, relu) = (self.take("sat"), self.take("relu"));
         let compute = |this: &mut Self, operands: Vec<Value>| {
-            let operands: Vec<Value> = operands.into_iter().map(|value| this.flushed(value, format, ftz)).collect();
+            let flushes = ftz && !matches!(function, Function::Exp2 { .. });
+            let operands: Vec<Value> = operands.into_iter().map(|value| this.flushed(value, format, flushes)).collect();
             let result = this.compute(function, format, &operands);
-            let result = this.flushed(result, format, ftz);
+            let result = this.flushed(result, format, flushes);
             this.clamped(result, format, sat, relu)
         };
         let mut result = compute(self, operands.clone());
@@ -110,7 +114,7 @@ impl Builder<'_> {
             "rcp" => Function::Reciprocal(round()),
             "rsqrt" if format == Format::Double && ftz => Function::Coarse(|x| x.sqrt().recip()),
             "rsqrt" => Function::ReciprocalRoot,
-            "ex2" if format == Format::Single => Function::Exp2,
+            "ex2" if format == Format::Single => Function::Exp2 { flushes: ftz },
             "ex2" => Function::Other(libm::exp2),
             "lg2" => Function::Other(libm::log2),
             "sin" => Function::Other(libm::sin),
@@ -126,7 +130,9 @@ impl Builder<'_> {
 
     fn compute(&mut self, function: Function, format: Format, operands: &[Value]) -> Value {
         if let Some(operation) = native(function, format) {
-            return self.apply(operation, operands);
+            let is_arithmetic = format == Format::Single && !matches!(function, Function::CopySign);
+            let kind = if is_arithmetic { Kind::Float(any_nan(function)) } else { Kind::Pure };
+            return self.pure(operation, kind, operands, 0);
         }
         let through_double = move |function: fn(f64, f64) -> f64| {
             move |[a, b, ..]: [u64; 4]| format.round(function(format.value(a), format.value(b)), NEAREST)
@@ -162,7 +168,7 @@ impl Builder<'_> {
             Function::Absolute => self.formula(operands, through_double(|a, _| a.abs())),
             Function::CopySign => self.formula(operands, through_double(|a, b| b.copysign(a))),
             Function::RoughDivision => self.formula(operands, through_double(|a, b| a / b)),
-            Function::Exp2 => self.formula(operands, through_double(|a, _| libm::exp2(a))),
+            Function::Exp2 { .. } => self.formula(operands, through_double(|a, _| libm::exp2(a))),
             Function::ReciprocalRoot => self.formula(operands, through_double(|a, _| a.sqrt().recip())),
         }
     }
@@ -179,7 +185,9 @@ impl Builder<'_> {
     /// Applies `.sat` and `.relu`.
     pub(super) fn clamped(&mut self, value: Value, format: Format, sat: bool, relu: bool) -> Value {
         let clamp = match (sat, relu) {
-            (true, _) if format == Format::Single => return self.apply(unary(single::saturate), &[value]),
+            (true, _) if format == Format::Single => {
+                return self.pure(unary(single::saturate), Kind::Float(None), &[value], 0);
+            }
             (true, _) => double::saturate,
             (_, true) => |value: f64| if value <= 0.0 { 0.0 } else { value },
             _ => return value,
@@ -210,6 +218,19 @@ impl Builder<'_> {
     }
 }
 
+/// The commonest `f32` operations again, without the step that makes each NaN the GPU's.
+fn any_nan(function: Function) -> Option<Handler> {
+    let operation = match function {
+        Function::Arithmetic(Arithmetic::Add, NEAREST) => binary(|a: f32, b: f32| (a + b).to_bits()),
+        Function::Arithmetic(Arithmetic::Sub, NEAREST) => binary(|a: f32, b: f32| (a - b).to_bits()),
+        Function::Arithmetic(Arithmetic::Mul, NEAREST) => binary(|a: f32, b: f32| (a * b).to_bits()),
+        Function::Arithmetic(Arithmetic::Fma, NEAREST) => ternary(|a: f32, b: f32, c: f32| a.mul_add(b, c).to_bits()),
+        Function::Negate => unary(|a: f32| (-a).to_bits()),
+        _ => return None,
+    };
+    Some(operation.handler)
+}
+
 /// The operation on whole rows, if there is one.
 fn native(function: Function, format: Format) -> Option<Operation> {
     const SIGN: u32 = 1 << 31;
@@ -230,9 +251,13 @@ fn native(function: Function, format: Format) -> Option<Operation> {
         Function::RoughDivision if is_single => {
             binary(|a: f32, b: f32| if b.abs() > 1.0 / f32::MIN_POSITIVE { a * (0.0 / b) } else { a / b })
         }
-        Function::Exp2 => unary(
+        Function::Exp2 { flushes: true } => unary(
             #[inline(always)]
-            |x: f32| float::exp2(x),
+            |x: f32| float::exp2::<true>(x),
+        ),
+        Function::Exp2 { flushes: false } => unary(
+            #[inline(always)]
+            |x: f32| float::exp2::<false>(x),
         ),
         Function::ReciprocalRoot => as_float!(format, T => unary(|a: T| 1.0 / a.sqrt())),
         Function::Extreme { is_min: true, keeps_nan: false } if is_single => binary(single::min),

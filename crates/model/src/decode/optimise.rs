@@ -10,6 +10,7 @@ impl Draft {
         self.drop_dead();
         self.fuse();
         self.drop_dead();
+        self.relax_nans();
         self.write_outputs();
     }
 
@@ -34,7 +35,8 @@ impl Draft {
         let mut wanted: HashSet<Word> = self.final_reads().map(|word| *word).collect();
         self.steps.reverse();
         self.steps.retain(|step| {
-            let is_live = step.kind == Kind::Effect || step.results.iter().any(|result| wanted.contains(result));
+            let is_live =
+                matches!(step.kind, Kind::Effect) || step.results.iter().any(|result| wanted.contains(result));
             wanted.extend(step.sources.iter().filter(|_| is_live));
             is_live
         });
@@ -56,6 +58,20 @@ impl Draft {
                 (step.handler, step.kind, step.sources) = (operation.handler, Kind::Pure, sources);
             } else if reads.get(&step.results[0]) == Some(&1) {
                 feeders.insert(step.results[0], (outer, a, b));
+            }
+        }
+    }
+
+    /// Leaves out the choice of NaN where only more arithmetic sees the result.
+    fn relax_nans(&mut self) {
+        let mut seen_as_bits: HashSet<Word> = self.final_reads().map(|word| *word).collect();
+        let others = self.steps.iter().filter(|step| !matches!(step.kind, Kind::Float(_)));
+        seen_as_bits.extend(others.flat_map(|step| &step.sources));
+        for step in &mut self.steps {
+            if let Kind::Float(Some(quicker)) = step.kind
+                && !seen_as_bits.contains(&step.results[0])
+            {
+                step.handler = quicker;
             }
         }
     }

@@ -106,20 +106,23 @@ fn address(op: &Op, site: &Site, files: Files) -> [Row; 2] {
 
 #[inline(always)]
 fn gather<const BYTES: usize, const WORDS: usize>(memory: &[u8], access: &Access) -> [Row; WORDS] {
-    let word = |offset: u32, word: usize| {
+    let word = |element: &[u8], word: usize| {
         let mut bytes = [0; 4];
-        bytes[..BYTES.min(4)].copy_from_slice(&memory[offset as usize + 4 * word..][..BYTES.min(4)]);
+        bytes[..BYTES.min(4)].copy_from_slice(&element[4 * word..][..BYTES.min(4)]);
         u32::from_le_bytes(bytes)
     };
     let mut rows = [Row::ZERO; WORDS];
     match access.shape {
-        Shape::Uniform(offset) => (0..WORDS).for_each(|at| rows[at] = Row::splat(word(offset, at))),
+        Shape::Uniform(offset) => (0..WORDS).for_each(|at| rows[at] = Row::splat(word(&memory[offset as usize..], at))),
         Shape::Run(start) if BYTES == 4 && start as usize + 4 * LANES <= memory.len() => {
             rows[0] = Row(bytemuck::pod_read_unaligned(&memory[start as usize..][..4 * LANES]));
         }
         _ => {
             for lane in lanes(access.mask) {
-                (0..WORDS).for_each(|at| rows[at][lane] = word(access.offsets[lane], at));
+                let element = &memory[access.offsets[lane] as usize..][..BYTES];
+                for (at, row) in rows.iter_mut().enumerate() {
+                    row[lane] = word(element, at);
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::paths::Path;
 use super::warp::{Flow, Threads};
-use super::{BarrierKind, Context, Files, Slot, Stop};
+use super::{BarrierKind, Context, Files, Slot, Stop, vectorised};
 use crate::lanes::{Mask, Row, first};
 use crate::memory::window;
 use crate::program::{CallSite, End, Pc, Segment, Span};
@@ -11,8 +11,16 @@ use crate::program::{CallSite, End, Pc, Segment, Span};
 pub const BARRIERS: usize = 16;
 
 impl Threads {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn control(&mut self, path: Path, segment: &Segment, files: Files, context: &mut Context) -> Flow {
+        vectorised(
+            #[inline(always)]
+            || self.end_segment(path, segment, files, context),
+        )
+    }
+
+    #[inline(always)]
+    fn end_segment(&mut self, path: Path, segment: &Segment, files: Files, context: &mut Context) -> Flow {
         let operand = |at: usize| files.peek(segment.operands[at]);
         match &segment.end {
             End::Jump(_) | End::Branch(_) => unreachable!("`step` handles these"),

@@ -145,15 +145,23 @@ pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
         // SAFETY: just checked.
         return unsafe { wide(body) };
     }
-    body()
+    #[cfg_attr(target_arch = "x86_64", cold, inline(never))]
+    fn portable<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+    portable(body)
 }
 
 #[cfg(target_arch = "x86_64")]
+#[inline(always)]
 fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("fma")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("lzcnt")
-        && is_x86_feature_detected!("popcnt")
+    static FOUND: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("popcnt")
+    });
+    *FOUND
 }

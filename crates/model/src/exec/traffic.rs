@@ -1,7 +1,7 @@
 //! Counts accesses to memory, and what they ask of L1, L2 and DRAM.
 
-use super::Context;
 use super::access::{Place, Verb};
+use super::{Context, vectorised};
 use crate::lanes::Row;
 use crate::memory::{Access, Shape, bank_passes};
 use crate::timing::Resource;
@@ -31,8 +31,16 @@ impl Tariff {
 
 impl Context<'_> {
     /// Counts an access, and adds what it asks of the memory system.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn account(&mut self, place: Place, access: &Access, site: u32, verb: Verb) {
+        vectorised(
+            #[inline(always)]
+            || self.charge(place, access, site, verb),
+        );
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, place: Place, access: &Access, site: u32, verb: Verb) {
         let (launch, at) = (self.launch, site as usize);
         let info = &launch.program.sites[at];
         match place {

@@ -80,7 +80,7 @@ pub fn to_unsigned(value: f32) -> u32 {
 
 /// `ex2.approx`, within an ulp or so of the true value, as the hardware's is.
 #[inline(always)]
-pub fn exp2(x: f32) -> f32 {
+pub fn exp2<const FLUSHES: bool>(x: f32) -> f32 {
     /// Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     const LN_2: f64 = std::f64::consts::LN_2;
@@ -97,13 +97,14 @@ pub fn exp2(x: f32) -> f32 {
     let x = x.clamp(-200.0, 200.0);
     let rounded = x + ROUNDER;
     let (whole, fraction) = (rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, x - (rounded - ROUNDER));
-    let mut sum = SERIES[0];
-    for term in &SERIES[1..] {
-        sum = sum.mul_add(fraction, *term);
-    }
+    // In pairs, since the chain of dependences is what takes the time.
+    let (square, pair) = (fraction * fraction, |at: usize| SERIES[at].mul_add(fraction, SERIES[at + 1]));
+    let tail = pair(0).mul_add(square, pair(2)).mul_add(square, pair(4));
+    let sum = tail.mul_add(square, SERIES[6] * fraction) + SERIES[7];
     // Two factors, so that each is a normal number.
     let power = |exponent: i32| f32::from_bits((exponent.wrapping_add(127) as u32) << 23);
-    sum * power(whole >> 1) * power(whole - (whole >> 1))
+    let last = power(whole - (whole >> 1)).to_bits() & crate::lanes::truth(!(FLUSHES & (x < -126.0)));
+    sum * power(whole >> 1) * f32::from_bits(last)
 }
 
 /// `fma.rm.f32`, which every `expf` uses to find its exponent.

@@ -58,7 +58,7 @@ pub fn copy() -> Operation {
 
 /// The first operand where the third holds, and else the second.
 pub fn select() -> Operation {
-    ternary(|a: u32, b: u32, first: bool| if first { a } else { b })
+    ternary(crate::lanes::pick)
 }
 
 /// Applies the [`Formula`](crate::program::Formula) that the immediate names to each active lane.

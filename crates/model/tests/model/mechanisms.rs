@@ -35,18 +35,14 @@ fn compaction_packs_lanes_unless_they_share_a_column() {
 
 #[test]
 fn dynamic_warps_let_the_majority_run_on_without_the_rest() {
-    // Just warp 0 branches. The other fifteen reach line 3 first, and with a full warp in each lane.
-    let job = branch("setp.eq.u32 %p0, %t, 0;");
-    let tail = Job::of(
-        &format!(
-            "setp.eq.u32 %p0, %t, 0; @!%p0 bra $skip;\n{0}\n$skip: rem.u32 %r1, %t, 33; setp.ne.u32 %p0, %r1, 0; @%p0 ret;\n{0} st.global.u32 [%out], %r0;",
-            heavy()
-        ),
-        1,
-        64,
+    // Thread 0 takes a detour. Then the even lanes of warp 0 and the odd lanes of warp 1 work, and could share a warp.
+    let body = format!(
+        "setp.ne.u32 %p0, %t, 0; @%p0 bra $skip; {0}
+        $skip: shr.u32 %r1, %t, 5; xor.b32 %r1, %r1, %t; and.b32 %r1, %r1, 1; setp.ne.u32 %p0, %r1, 0; @%p0 ret;
+        {0} st.global.u32 [%out], %r0;",
+        heavy()
     );
-    assert_eq!(issues(&job, &on("h100-dwf"), 2), 1);
-    assert_eq!([issues(&tail, &on("h100-tbc"), 4), issues(&tail, &on("h100-dwf"), 4)], [1, 2]);
+    assert_eq!(["h100-tbc", "h100-dwf"].map(|machine| issues(&Job::of(&body, 1, 64), &on(machine), 3)), [1, 2]);
 }
 
 #[test]
