@@ -7,7 +7,6 @@
 use crate::kit::cycle::{BURST, Cycle};
 use crate::kit::emit::{full_mask, global_element, number_param, test, typed, value, when};
 use crate::kit::identity::{self, Items, item_count};
-use crate::kit::ties::{Change, require_free};
 use crate::kit::{Kernel, Result, SITE, regather};
 use reconverge_plan::{
     Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, SiteKind, Step, Strategy, Values,
@@ -49,13 +48,14 @@ impl Strategy for Queue {
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
         let (mut kernel, options) = (Kernel::with_one_item_a_thread(plan, context, self.name())?, context.options);
-        require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid)?;
-        let (site, cycle) = choose(&kernel, options)?;
+        kernel.free_threads()?;
+        let (site, mut cycle) = choose(&kernel, options)?;
         let pace = cycle.pace(&kernel, &kernel.counted_blocks().collect(), options, &IDLE);
         let item_cost = kernel.work(kernel.counted_blocks()) / kernel.threads;
         let chunk = options.number(CHUNK.name).unwrap_or(kernel.width * if item_cost > 1000.0 { 1 } else { 4 });
         let warps = options.number(WARPS.name).unwrap_or(if loads(&kernel, &cycle) { 64 } else { 32 });
 
+        cycle.merge_copies(&mut kernel);
         let items = identity::across_grid(&mut kernel)?;
         let counter = kernel.plan.add_scratch("queue_next", Element::U32, 1u32);
         let (counter_param, width) = (kernel.buffer_param(&counter), kernel.width);
@@ -65,10 +65,10 @@ impl Strategy for Queue {
         let supply = Supply { items, counter: &counter_param, next, end, chunk, width };
         regather::with_refill(&mut kernel, &cycle, pace, &mut |cursor, idle| supply.refill(cursor, idle))?;
 
-        let threads = WARPS_PER_BLOCK * width;
+        let threads = kernel.team_size(WARPS_PER_BLOCK * width)?;
         kernel.bound_block(threads);
         let plan = kernel.finish(|user| {
-            let most = Expr::Name("sms".into()) * warps.div_ceil(WARPS_PER_BLOCK);
+            let most = Expr::Name("sms".into()) * warps.div_ceil(threads / width);
             let blocks = Expr::resident_blocks().min(most).min(item_count(&user).div_ceil(threads));
             vec![
                 Step::Fill { buffer: counter.clone(), byte: 0 },

@@ -53,9 +53,10 @@ impl Strategy for Waiting {
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
         let mut kernel = Kernel::new(plan, context.profile, self.name())?;
-        let Choice { site, cycle, outer, pace } = self.choose(&kernel, context.options)?;
+        let Choice { site, mut cycle, outer, pace } = self.choose(&kernel, context.options)?;
+        cycle.merge_copies(&mut kernel);
         regather::within_loop(&mut kernel, &cycle, outer, pace)?;
-        let note = match cycle.by_majority {
+        let note = match cycle.by_majority() {
             true => format!("{}: each round runs the arm that most lanes wait at", site.origin),
             false => format!("{}: lanes go on when {} wait", site.origin, pace.wait),
         };

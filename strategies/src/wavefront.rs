@@ -8,7 +8,6 @@ use crate::kit::emit::{global_element, number_param, run, test, value, when};
 use crate::kit::identity::{self, item_count};
 use crate::kit::pool::{Pool, Queue, Storage, heavy_arms, suspended_at};
 use crate::kit::state::require_small;
-use crate::kit::ties::{Change, require_free};
 use crate::kit::{Kernel, Result, SITE};
 use reconverge_plan::{
     Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, SiteKind, Step, Strategy, Values,
@@ -46,11 +45,11 @@ impl Strategy for Wavefront {
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
         let mut kernel = Kernel::with_one_item_a_thread(plan, context, self.name())?;
-        require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid)?;
+        kernel.free_threads()?;
         let site = kernel.sites(context.options)?.into_iter().find(splits_once);
         let site = site.ok_or(Failure::declined("no branch outside a loop loses lanes"))?;
         let (arms, threads) =
-            (heavy_arms(&kernel, &site)?, context.options.number(THREADS.name).unwrap_or(256).next_multiple_of(32));
+            (heavy_arms(&kernel, &site)?, kernel.team_size(context.options.number(THREADS.name).unwrap_or(256))?);
         let items = identity::across_grid(&mut kernel)?;
         let arms = suspended_at(&kernel, arms, items.item, false)?;
         let words = arms.iter().map(|(_, state)| state.words()).max().unwrap_or(0);

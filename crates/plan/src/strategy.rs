@@ -52,6 +52,7 @@ pub enum Values {
 impl fmt::Display for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Values::Range(least, u32::MAX) => write!(f, "from {least}"),
             Values::Range(least, most) => write!(f, "{least} to {most}"),
             Values::OneOf(words) => f.write_str(&words.join(" or ")),
             Values::Text(what) => f.write_str(what),

@@ -89,14 +89,14 @@ pub fn rewrite(mut kernel: Kernel, site: &Site) -> Result<Rewritten> {
     if repeats {
         loop_head(cursor.go_to(meet));
         let (busy, any) = (test(&mut cursor, state, "ne", AT_END)?, cursor.reg(Type::Pred));
-        cursor.emit(format!("bar.red.or.pred {any}, 0, {}; @!{any} bra {after};", busy.reg))?;
+        cursor.emit(format!("barrier.red.or.pred {any}, 0, {}; @!{any} bra {after};", busy.reg))?;
     } else {
-        cursor.go_to(meet).emit("bar.sync 0;")?;
+        cursor.go_to(meet).emit("barrier.sync 0;")?;
     }
     pool.drain(&mut cursor, storage, (team.thread, threads, width), |cursor, at, slot| {
         errands[at].run(cursor, &pristine, slot)
     })?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
     for (errand, number) in errands.iter().zip(QUEUED..) {
         let mine = test(&mut cursor, state, "eq", number)?;
         when(&mut cursor, mine, |cursor| {

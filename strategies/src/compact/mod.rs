@@ -8,7 +8,6 @@
 mod in_place;
 mod tiled;
 
-use crate::kit::ties::{Change, require_free};
 use crate::kit::{Kernel, Result, SITE};
 use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
 
@@ -41,20 +40,24 @@ impl Strategy for Compact {
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
-        let (kernel, options) = (Kernel::with_one_item_a_thread(plan, context, self.name())?, context.options);
+        let (mut kernel, options) =
+            (Kernel::with_one_item_a_thread(plan.clone(), context, self.name())?, context.options);
         let site = kernel.sites(options)?.into_iter().find(|site| site.kind != SiteKind::Loop);
         let site = site.ok_or(Failure::declined("no branch loses lanes"))?;
-        match (options.text(SCOPE.name), can_tile(&kernel, &site)) {
-            (Some("block"), _) | (None, Err(_)) => in_place::rewrite(kernel, &site),
-            (_, tiles) => tiles
-                .and_then(|()| tiled::rewrite(kernel, &site, options.number(TILE.name), options.number(THREADS.name))),
+        let (scope, whole) = (options.text(SCOPE.name), Kernel::with_one_item_a_thread(plan, context, self.name())?);
+        match (scope != Some("block")).then(|| can_tile(&mut kernel, &site)) {
+            Some(Ok(())) => tiled::rewrite(kernel, &site, options.number(TILE.name), options.number(THREADS.name)),
+            Some(Err(failure)) if scope.is_some() => Err(failure),
+            _ => in_place::rewrite(whole, &site),
         }
     }
 
     fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
-        let Ok(kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else { return Vec::new() };
+        let Ok(mut kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else {
+            return Vec::new();
+        };
         let mut proposals = kernel.site_proposals(|site| site.kind != SiteKind::Loop);
-        let tiles = |best: &Options| kernel.sites(best).is_ok_and(|sites| can_tile(&kernel, &sites[0]).is_ok());
+        let tiles = |best: &Options| kernel.sites(best).is_ok_and(|sites| can_tile(&mut kernel, &sites[0]).is_ok());
         if let Some(best) = proposals.first().cloned().filter(tiles) {
             proposals.extend([best.with(THREADS.name, 128), best.with(THREADS.name, 512), best.with(TILE.name, 1024)]);
         }
@@ -62,12 +65,14 @@ impl Strategy for Compact {
     }
 }
 
-fn can_tile(kernel: &Kernel, site: &Site) -> Result {
+fn can_tile(kernel: &mut Kernel, site: &Site) -> Result {
     if matches!(site.kind, SiteKind::Branch { within: Some(_), .. }) {
         return Err(Failure::declined_at(
             &site.origin,
             "a tile would pack only the first trip of the loop around this branch",
         ));
     }
-    require_free(kernel, kernel.body.block_ids(), Change::MoveInGrid)
+    kernel.free_threads()?;
+    let moved = || Failure::declined_at(&site.origin, "this branch is part of filling a table that the block shares");
+    kernel.sites.contains(site).then_some(()).ok_or_else(moved)
 }

@@ -13,7 +13,7 @@ const BYTES_A_THREAD: u32 = 96;
 const LARGEST_TILE: u32 = 16384;
 
 pub fn rewrite(mut kernel: Kernel, site: &Site, tile: Option<u32>, threads: Option<u32>) -> Result<Rewritten> {
-    let (arms, threads) = (heavy_arms(&kernel, site)?, threads.unwrap_or(256).next_multiple_of(32));
+    let (arms, threads) = (heavy_arms(&kernel, site)?, kernel.team_size(threads.unwrap_or(256))?);
     let items = identity::across_grid(&mut kernel)?;
     let arms = suspended_at(&kernel, arms, items.item, true)?;
     let words = arms.iter().map(|(_, state)| state.words()).max().unwrap_or(0);
@@ -49,7 +49,7 @@ pub fn rewrite(mut kernel: Kernel, site: &Site, tile: Option<u32>, threads: Opti
         run(cursor, start, exit);
         Ok(())
     })?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
     pool.drain(&mut cursor, storage, (team.thread, threads, width), |cursor, at, slot| {
         pool.queues[at].finish(cursor, &cfg, exit, slot)
     })?;

@@ -1,9 +1,10 @@
 //! The part of a loop that a warp should keep running while enough of its lanes are in it.
 
+use super::copies::merge_arms;
 use super::pool::heavy_arms;
 use super::{Kernel, Result};
 use reconverge_plan::{Failure, Knob, Options, Site, SiteKind, Values};
-use reconverge_ptx::analysis::{BlockSet, Flow, Loop};
+use reconverge_ptx::analysis::{BlockSet, Cfg, Flow, Loop};
 use reconverge_ptx::{BlockId, Effect, Terminator};
 
 /// The knob for how many trips pass between counts of the lanes.
@@ -25,8 +26,8 @@ pub struct Cycle {
     pub blocks: BlockSet,
     /// The blocks that lanes leave for, the most used first, with how many did.
     pub exits: Vec<(BlockId, f64)>,
-    /// Whether several heavy arms compete, so that a round should run only the most wanted.
-    pub by_majority: bool,
+    /// Those of them that are heavy arms.
+    pub arms: Vec<BlockId>,
 }
 
 /// When a warp stops running a cycle.
@@ -82,8 +83,34 @@ impl Cycle {
             }
         }
         exits.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let by_majority = exits.iter().filter(|(target, _)| arms.contains(target)).count() > 1;
-        Cycle { header: found.header, blocks, exits, by_majority }
+        let arms = exits.iter().map(|exit| exit.0).filter(|target| arms.contains(target)).collect();
+        Cycle { header: found.header, blocks, exits, arms }
+    }
+
+    /// Whether several heavy arms compete, so that a round should run only the most wanted.
+    pub fn by_majority(&self) -> bool {
+        self.arms.len() > 1
+    }
+
+    /// Makes one arm of those that come from the same line and are alike, as unrolling leaves them.
+    pub fn merge_copies(&mut self, kernel: &mut Kernel) {
+        let line = |arm: BlockId| kernel.body[arm].insts.first().map(|inst| inst.origin.clone());
+        let mut pending: Vec<_> = self.arms.drain(..).map(|arm| (arm, line(arm))).collect();
+        while let Some((mut arm, line)) = pending.pop() {
+            pending.retain(|(other, other_line)| {
+                let merged = (*other_line == line).then(|| merge_arms(kernel, [*other, arm]).ok()).flatten();
+                if let Some(merged) = merged {
+                    let lanes =
+                        self.exits.extract_if(.., |exit| [arm, *other].contains(&exit.0)).map(|exit| exit.1).sum();
+                    self.exits.insert(0, (merged, lanes));
+                    arm = merged;
+                }
+                merged.is_none()
+            });
+            self.arms.push(arm);
+        }
+        let is_exit = |block: BlockId| self.exits.iter().any(|exit| exit.0 == block);
+        self.blocks = Cfg::new(&kernel.body).reach([self.header], is_exit);
     }
 
     /// The pace that the options give, or else the one that costs least for each lane that leaves, if lanes leave

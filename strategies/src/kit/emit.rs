@@ -152,7 +152,7 @@ impl Team {
         } else {
             self.each(cursor, words, zero)?;
         }
-        Ok(cursor.emit("bar.sync 0;")?)
+        Ok(cursor.emit("barrier.sync 0;")?)
     }
 
     /// Waits for the block, replaces each shared word by the sum of those before it, and waits again. The variable
@@ -160,7 +160,7 @@ impl Team {
     pub fn scan(self, cursor: &mut Cursor, variable: &str, words: u32) -> Result {
         let (share, lane, all) =
             (Self::scanned_words(words, self.width) / self.width, self.thread, full_mask(self.width));
-        cursor.emit("bar.sync 0;")?;
+        cursor.emit("barrier.sync 0;")?;
         let first_warp = test(cursor, lane, "lt", self.width)?;
         when(cursor, first_warp, |cursor| {
             let (at, own) = (shared_element(cursor, variable, lane, 4 * share)?, value(cursor, "mov.u32", 0)?);
@@ -183,7 +183,7 @@ impl Team {
             cursor.emit(format!("sub.u32 {sum}, {sum}, {own};"))?;
             each_word(cursor, &format!("st.shared.u32 [at], {sum}; add.u32 {sum}, {sum}, count;")).map(drop)
         })?;
-        Ok(cursor.emit("bar.sync 0;")?)
+        Ok(cursor.emit("barrier.sync 0;")?)
     }
 
     /// The words that a scan of `words` touches: an odd number for each lane, which avoids bank conflicts.

@@ -6,7 +6,7 @@
 use super::emit::{number_param, value};
 use super::{Kernel, Result};
 use reconverge_plan::{Expr, Failure, Launch};
-use reconverge_ptx::{Cursor, Inst, Name, Operand, Reg, Type};
+use reconverge_ptx::{BlockId, Body, Cursor, Inst, Name, Operand, Origin, Reg, Type};
 
 /// The most items in a launch. It leaves room for counters to overshoot.
 const MAX_ITEMS: u32 = 1 << 31;
@@ -41,15 +41,23 @@ pub fn across_grid(kernel: &mut Kernel) -> Result<Items> {
         (!flat).then(|| kernel.number_param(&format!("grid{axis}"), move |launch| launch.grid[axis].clone()))
     });
     let item = kernel.body.new_reg(Type::B32);
-    Shape { item, block, grid: Some(grid), width: kernel.width }.substitute(kernel)?;
+    Shape { item, block, grid: Some(grid), width: kernel.width }.substitute(&mut kernel.cursor())?;
     Ok(Items { item, count: kernel.number_param("items", item_count) })
 }
 
 /// Lets threads stand in for others of their own block. Gives the register for the item's number in the block.
 pub fn within_block(kernel: &mut Kernel) -> Result<Reg> {
     let (block, item) = (kernel.block_shape()?, kernel.body.new_reg(Type::B32));
-    Shape { item, block, grid: None, width: kernel.width }.substitute(kernel)?;
+    Shape { item, block, grid: None, width: kernel.width }.substitute(&mut kernel.cursor())?;
     Ok(item)
+}
+
+/// Makes code that was written for blocks of this shape run in blocks of as many threads along x.
+pub(super) fn flatten_block(body: &mut Body, block: [u32; 3], width: u32, origin: &Origin) -> Result {
+    let mut cursor = Cursor::new(body, origin.clone());
+    let item = cursor.reg(Type::B32);
+    Shape { item, block, grid: None, width }.substitute(&mut cursor)?;
+    Ok(cursor.go_to(BlockId::ENTRY).emit(format!("mov.u32 {item}, %tid.x;"))?)
 }
 
 struct Shape {
@@ -61,9 +69,8 @@ struct Shape {
 }
 
 impl Shape {
-    fn substitute(&self, kernel: &mut Kernel) -> Result {
+    fn substitute(&self, cursor: &mut Cursor) -> Result {
         let replaced = |name: &str| is_identity(name) && (self.grid.is_some() || !name.contains("ctaid"));
-        let mut cursor = kernel.cursor();
         for block in cursor.body.block_ids() {
             for mut inst in std::mem::take(&mut cursor.body[block].insts) {
                 let mut values = Vec::new();
@@ -73,7 +80,7 @@ impl Shape {
                 for (name, mut reg) in values {
                     // Old PTX reads the 32-bit indices with 16-bit instructions.
                     if inst.opcode == "mov" && inst.ty().is_some_and(|ty| ty.bytes() == 2) {
-                        reg = super::emit::typed(&mut cursor, Type::B16, "cvt.u16.u32", reg)?;
+                        reg = super::emit::typed(cursor, Type::B16, "cvt.u16.u32", reg)?;
                     }
                     replace(&mut inst, &name, reg);
                 }

@@ -1,23 +1,13 @@
 //! A plan's kernel taken apart for editing, with its profile.
 
-use super::{Result, unstride};
+use super::ties::{Change, require_free};
+use super::{Result, identity, table, unstride};
 use reconverge_plan::{
-    Arg, BlockCounts, Context, Expr, Failure, Knob, Launch, Options, Plan, Profile, Site, SiteKind, Step, Values,
-    launches,
+    Arg, BlockCounts, Context, Expr, Failure, Launch, Plan, Profile, Site, SiteKind, Step, launches,
 };
-use reconverge_ptx::analysis::{Cfg, Dominators, Liveness};
+use reconverge_ptx::analysis::{Cfg, Flow, Liveness};
 use reconverge_ptx::passes::{lay_out, remove_dead_code, simplify};
 use reconverge_ptx::{BlockId, Body, Cursor, Directive, Function, Name, Origin, Space, Terminator, Type, Variable};
-
-/// The knob with which a user picks the branch or loop.
-pub const SITE: Knob = Knob {
-    name: "site",
-    values: Values::Range(1, u32::MAX),
-    help: "The line of the branch or loop, as `profile` shows it; by default, the one with most to gain",
-};
-
-/// A site that loses less than this share of all lane slots is not worth proposing to `auto`.
-const WORTH_PROPOSING: f64 = 0.03;
 
 type ArgOf = Box<dyn Fn(&Launch) -> Arg>;
 
@@ -41,6 +31,8 @@ pub struct Kernel {
     pub start: BlockId,
     /// How many threads the profile covers.
     pub threads: f64,
+    /// The code that fills a lookup table in shared memory, once it has been lifted out of the body.
+    pub(super) table: Option<Body>,
     companions: Vec<Companion>,
     extra_args: Vec<ArgOf>,
 }
@@ -49,21 +41,6 @@ struct Companion {
     name: Name,
     directives: Vec<Directive>,
     body: Body,
-}
-
-/// One way out of a branch site.
-#[derive(Clone, Debug)]
-pub struct Arm {
-    /// Its first block.
-    pub start: BlockId,
-    /// The blocks of the site that lead there.
-    pub from: Vec<BlockId>,
-    /// How many lanes went this way.
-    pub lanes: f64,
-    /// The warp instructions issued in the blocks that only this arm runs.
-    pub issued: f64,
-    /// The thread instructions run there.
-    pub work: f64,
 }
 
 impl Kernel {
@@ -91,6 +68,7 @@ impl Kernel {
             signature,
             start,
             threads,
+            table: None,
             companions: Vec::new(),
             extra_args: Vec::new(),
         })
@@ -105,6 +83,32 @@ impl Kernel {
             }
             None => Kernel::new(plan, context.profile, strategy),
         }
+    }
+
+    /// Declines unless threads can run in any block at any time. A lookup table in shared memory is first lifted
+    /// out of the body, and every block then fills it before anything else.
+    pub fn free_threads(&mut self) -> Result {
+        let Err(tie) = require_free(self, self.body.block_ids(), Change::MoveInGrid) else { return Ok(()) };
+        let shape = self.block_shape().ok().filter(|shape| shape.iter().product::<u32>() % 32 == 0);
+        let Some((shape, (mut table, rest))) = shape.zip(table::split(&self.plan, &self.body)) else { return Err(tie) };
+        identity::flatten_block(&mut table, shape, self.width, &self.origin)?;
+        let whole = std::mem::replace(&mut self.body, rest);
+        self.table = Some(table);
+        if require_free(self, self.body.block_ids(), Change::MoveInGrid).is_err() {
+            (self.body, self.table) = (whole, None);
+            return Err(tie);
+        }
+        let flow = Flow::new(&self.body);
+        self.sites.retain(|site| match &site.kind {
+            SiteKind::Loop => flow.loops.headed_by(site.block).is_some(),
+            SiteKind::Branch { compares, .. } => compares.iter().all(|&block| flow.cfg.successors(block).len() > 1),
+        });
+        Ok(())
+    }
+
+    /// How many threads a block that takes items gets: as many as wanted, unless it has a table to fill.
+    pub fn team_size(&mut self, wanted: u32) -> Result<u32> {
+        Ok(if self.table.is_some() { self.block_shape()?.iter().product() } else { wanted.next_multiple_of(32) })
     }
 
     /// The timed launches of the kernel.
@@ -136,91 +140,6 @@ impl Kernel {
         most.ok_or_else(|| {
             Failure::declined("the grid's size is not known until the plan runs, so scratch cannot be sized")
         })
-    }
-
-    /// The sites that the options allow, the worst first.
-    pub fn sites(&self, options: &Options) -> Result<Vec<Site>> {
-        let Some(wanted) = options.number(SITE.name) else { return Ok(self.sites.clone()) };
-        let sites: Vec<Site> = self.sites.iter().filter(|site| line(site) == wanted).cloned().collect();
-        if sites.is_empty() {
-            Err(Failure::declined(format!("no branch or loop on line {wanted} loses lanes")))
-        } else {
-            Ok(sites)
-        }
-    }
-
-    /// Options that name each of the few sites with most to gain among those for which `suits` holds.
-    pub fn site_proposals(&self, suits: impl Fn(&Site) -> bool) -> Vec<Options> {
-        let slots = self.issued(self.counted_blocks()) * f64::from(self.width);
-        let mut lines: Vec<u32> = Vec::new();
-        for site in self.sites.iter().filter(|site| site.lost >= WORTH_PROPOSING * slots && suits(site)) {
-            if !lines.contains(&line(site)) && lines.len() < 3 {
-                lines.push(line(site));
-            }
-        }
-        lines.into_iter().map(|line| Options::default().with(SITE.name, line)).collect()
-    }
-
-    /// The blocks that end in a branch of the user's and that the options allow, those that ran most first.
-    pub fn hot_branches(&self, options: &Options) -> Vec<BlockId> {
-        let allowed = |origin: &Origin| matches!(origin, Origin::Source { line, .. } if options.number(SITE.name).is_none_or(|wanted| wanted == *line));
-        let runs = |block: &BlockId| self.counts[block.index()].warps;
-        let branches = |block: &BlockId| {
-            matches!(self.body[*block].terminator, Terminator::Branch { .. }) && allowed(&self.body[*block].origin)
-        };
-        let mut blocks: Vec<BlockId> =
-            self.counted_blocks().filter(|block| runs(block) > 0 && branches(block)).collect();
-        blocks.sort_by_key(|block| std::cmp::Reverse(runs(block)));
-        blocks
-    }
-
-    /// The blocks that have counts.
-    pub fn counted_blocks(&self) -> impl Iterator<Item = BlockId> + use<> {
-        (0..self.counts.len() as u32).map(BlockId)
-    }
-
-    /// The warp instructions that some blocks issued.
-    pub fn issued(&self, blocks: impl IntoIterator<Item = BlockId>) -> f64 {
-        blocks.into_iter().filter_map(|block| self.counts.get(block.index())).map(BlockCounts::issued).sum()
-    }
-
-    /// The thread instructions that some blocks ran.
-    pub fn work(&self, blocks: impl IntoIterator<Item = BlockId>) -> f64 {
-        blocks.into_iter().filter_map(|block| self.counts.get(block.index())).map(BlockCounts::work).sum()
-    }
-
-    /// How many lanes ran a block.
-    pub fn lanes(&self, block: BlockId) -> f64 {
-        self.counts[block.index()].lanes as f64
-    }
-
-    /// How many lanes went along an edge.
-    pub fn edge_lanes(&self, (from, to): (BlockId, BlockId)) -> f64 {
-        let edges = self.body[from].terminator.targets().iter().zip(&self.counts[from.index()].edges);
-        edges.filter(|(target, _)| **target == to).map(|(_, &lanes)| lanes as f64).sum()
-    }
-
-    /// The arms of a branch site, those that issue most first; none for a loop.
-    pub fn arms(&self, site: &Site) -> Vec<Arm> {
-        let SiteKind::Branch { arms: edges, join, .. } = &site.kind else { return Vec::new() };
-        let cfg = Cfg::new(&self.body);
-        let dominators = Dominators::new(&cfg);
-        let mut arms: Vec<Arm> = Vec::new();
-        for &(from, start) in edges {
-            let at = arms.iter().position(|arm| arm.start == start).unwrap_or_else(|| {
-                let shared = |block| {
-                    Some(block) == *join || !dominators.dominates(start, block) || dominators.dominates(block, from)
-                };
-                let own = cfg.reach([start], shared);
-                let (issued, work) = (self.issued(own.iter().copied()), self.work(own));
-                arms.push(Arm { start, from: Vec::new(), lanes: 0.0, issued, work });
-                arms.len() - 1
-            });
-            arms[at].from.push(from);
-            arms[at].lanes += self.edge_lanes((from, start));
-        }
-        arms.sort_by(|a, b| b.issued.total_cmp(&a.issued));
-        arms
     }
 
     /// The one block that returns.
@@ -311,16 +230,23 @@ impl Kernel {
 
     /// Puts the kernel back. `steps` replaces each launch, which it gets with the new name and arguments.
     pub fn finish(self, steps: impl Fn(Launch) -> Vec<Step>) -> Plan {
-        let Kernel { mut plan, body, signature, companions, extra_args, .. } = self;
+        let Kernel { mut plan, body, signature, table, origin, companions, extra_args, .. } = self;
         let old = std::mem::replace(&mut plan.kernel, signature.name.to_string());
         plan.replace_launches(&old, |launch| {
             let args = launch.args.iter().cloned().chain(extra_args.iter().map(|arg| arg(&launch))).collect();
-            steps(Launch { kernel: signature.name.to_string(), args, ..launch })
+            let mut steps = steps(Launch { kernel: signature.name.to_string(), args, ..launch.clone() });
+            for step in steps.iter_mut().filter(|_| table.is_some()) {
+                if let Step::Launch(new) = step {
+                    new.shared = launch.shared.clone();
+                }
+            }
+            steps
         });
         let own = Companion { name: signature.name.clone(), directives: signature.directives.clone(), body };
         for Companion { name, directives, mut body } in companions.into_iter().chain([own]) {
             simplify(&mut body);
             remove_dead_code(&mut body);
+            table.iter().for_each(|table| table::fill_first(&mut body, table, &origin));
             simplify(&mut body);
             lay_out(&mut body);
             let used: std::collections::HashSet<Name> = body.insts().flat_map(|inst| inst.symbols()).cloned().collect();
@@ -335,11 +261,4 @@ impl Kernel {
 
 fn bound(threads: u32) -> Directive {
     Directive { name: "maxntid".into(), values: vec![threads.into(), 1, 1] }
-}
-
-fn line(site: &Site) -> u32 {
-    match site.origin {
-        Origin::Source { line, .. } => line,
-        Origin::Strategy(_) => 0,
-    }
 }

@@ -1,19 +1,24 @@
 //! The parts that strategies are built from. Outside plug-ins can use them too.
 
+mod copies;
+mod counts;
 pub mod cycle;
 pub mod emit;
 pub mod identity;
 mod kernel;
+pub mod melding;
 pub mod memory;
 pub mod pool;
 pub mod regather;
 pub mod region;
 pub mod state;
+mod table;
 pub mod ties;
 pub mod tiles;
 mod unstride;
 
-pub use kernel::{Arm, Kernel, SITE};
+pub use counts::{Arm, SITE, weight};
+pub use kernel::Kernel;
 
 /// What a step of a rewrite gives.
 pub type Result<T = ()> = std::result::Result<T, reconverge_plan::Failure>;

@@ -68,7 +68,7 @@ pub fn with_refill(kernel: &mut Kernel, cycle: &Cycle, pace: Pace, refill: Refil
 
 /// `redux.sync` needs Ampere.
 fn upgrade_for_majority(kernel: &mut Kernel, cycle: &Cycle) {
-    if cycle.by_majority {
+    if cycle.by_majority() {
         kernel.plan.module.require((7, 0), 80);
     }
 }
@@ -109,7 +109,10 @@ impl<'a> Rounds<'a> {
 
     /// Whether a stage ends when it comes to this block.
     fn ends_stage(&self, block: BlockId) -> bool {
-        block == self.cycle.header || self.waiting[1 + self.exits..].contains(&block) || self.finished.contains(&block)
+        block == self.cycle.header
+            || self.cycle.arms.contains(&block)
+            || self.waiting[1 + self.exits..].contains(&block)
+            || self.finished.contains(&block)
     }
 
     fn sync(&self, cursor: &mut Cursor) -> Result {
@@ -144,7 +147,7 @@ impl<'a> Rounds<'a> {
         let (looping, unfinished) = (test(cursor, state, "eq", LOOPING)?, test(cursor, state, "lt", FINISHED)?);
         let (in_cycle, in_scope) = (self.count(cursor, looping)?, self.count(cursor, unfinished)?);
         // Lanes that lost a majority vote wait on, so they must not hold back the others.
-        let eligible = if self.cycle.by_majority { in_cycle } else { in_scope };
+        let eligible = if self.cycle.by_majority() { in_cycle } else { in_scope };
         let scaled = value(cursor, "mul.lo.u32", format!("{eligible}, {}", width - pace.wait))?;
         let too_few = value(cursor, "shr.u32", format!("{scaled}, {}", width.ilog2()))?;
         let (enough, over) = (test(cursor, in_cycle, "gt", too_few)?, cursor.reg(Type::Pred));
@@ -161,7 +164,7 @@ impl<'a> Rounds<'a> {
         }
         let exit = value(cursor, "sub.u32", format!("{state}, 1"))?;
         let at_exit = test(cursor, exit, "lt", self.exits)?;
-        if self.cycle.by_majority {
+        if self.cycle.by_majority() {
             cursor.emit(format!(
                 "{{ .reg .b32 peers, score, best;
                     match.any.sync.b32 peers, {state}, {mask};

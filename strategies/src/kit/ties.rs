@@ -22,6 +22,8 @@ pub enum Change {
 pub fn require_free(kernel: &Kernel, blocks: impl IntoIterator<Item = BlockId>, change: Change) -> Result {
     let (module, blocks) = (&kernel.plan.module, BTreeSet::from_iter(blocks));
     let releases = module.functions.iter().flat_map(|f| &f.body).flat_map(Body::insts).any(|inst| inst.has("exch"));
+    // Every block has the same table.
+    let change = if kernel.table.is_some() { change.min(Change::MoveInBlock) } else { change };
     check(module, &kernel.body, &blocks, change, false, releases)?;
     let calls: Vec<&Inst> =
         blocks.iter().flat_map(|&block| &kernel.body[block].insts).filter(|inst| inst.call().is_some()).collect();

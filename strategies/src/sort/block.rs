@@ -44,11 +44,11 @@ pub fn rewrite(mut kernel: Kernel, sites: &[Site]) -> Result<Rewritten> {
         (value(&mut cursor, "add.u32", format!("{first}, {rank}"))?, value(&mut cursor, "mov.u32", &records)?);
     let handed = Slot::at(&mut cursor, Space::Shared, base, place, errand.words())?;
     errand.inputs.save(&mut cursor, handed)?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
     let taken = Slot::at(&mut cursor, Space::Shared, base, team.thread, errand.words())?;
     errand.run(&mut cursor, &pristine, taken)?;
     if cursor.body[after].terminator != reconverge_ptx::Terminator::Return {
-        cursor.emit("bar.sync 0;")?;
+        cursor.emit("barrier.sync 0;")?;
         errand.outputs.restore(&mut cursor, handed)?;
     }
     cursor.jump(after);

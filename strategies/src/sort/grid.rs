@@ -39,8 +39,9 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32) -> Re
     ];
     let [keys, totals, reserved, order] = buffers.each_ref().map(|buffer| kernel.buffer_param(buffer));
     let scratch = Scratch { keys, totals, reserved, order };
-    let count = kernel.companion("count", THREADS, |kernel| count(kernel, items, key, &scratch))?;
-    let place = kernel.companion("place", THREADS, |kernel| place(kernel, items, key, &scratch))?;
+    let sorters = kernel.team_size(THREADS)?;
+    let count = kernel.companion("count", sorters, |kernel| count(kernel, items, key, &scratch))?;
+    let place = kernel.companion("place", sorters, |kernel| place(kernel, items, key, &scratch))?;
 
     let (start, exit) = (kernel.start, kernel.exit()?);
     let mut cursor = kernel.cursor();
@@ -59,7 +60,7 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32) -> Re
     kernel.bound_block(threads);
     let plan = kernel.finish(|user| {
         let sorting = |name: &str| {
-            Launch::linear(name, blocks.clone().min(item_count(&user).div_ceil(THREADS)), THREADS, user.args.clone())
+            Launch::linear(name, blocks.clone().min(item_count(&user).div_ceil(sorters)), sorters, user.args.clone())
         };
         let sorted = Launch::linear(&user.kernel, item_count(&user).div_ceil(threads), threads, user.args.clone());
         vec![
@@ -80,8 +81,9 @@ fn reservation(cursor: &mut Cursor, scratch: &Scratch, key: &Key, of: Reg) -> Re
 
 fn count(kernel: &mut Kernel, items: &Items, key: &Key, scratch: &Scratch) -> Result {
     let (counts, width) = (kernel.shared("counts", 4 * key.count), kernel.width);
+    let threads = kernel.team_size(THREADS)?;
     let mut cursor = kernel.cursor();
-    let team = Team::new(cursor.go_to(BlockId::ENTRY), [THREADS, 1, 1], width)?;
+    let team = Team::new(cursor.go_to(BlockId::ENTRY), [threads, 1, 1], width)?;
     let tile = Tile::of_block(&mut cursor, &items.count)?;
     team.clear(&mut cursor, &counts, key.count)?;
     team.each(&mut cursor, tile.size, |cursor, position| {
@@ -90,7 +92,7 @@ fn count(kernel: &mut Kernel, items: &Items, key: &Key, scratch: &Scratch) -> Re
             (count_key(cursor, key, &counts)?, global_element(cursor, &scratch.keys, items.item, key.bytes())?);
         Ok(cursor.emit(format!("st.global.u{} [{at}], {own};", 8 * key.bytes()))?)
     })?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
     team.each(&mut cursor, key.count, |cursor, of| {
         let (own, total) = (shared_element(cursor, &counts, of, 4)?, global_element(cursor, &scratch.totals, of, 4)?);
         let reserved = reservation(cursor, scratch, key, of)?;
@@ -106,8 +108,9 @@ fn count(kernel: &mut Kernel, items: &Items, key: &Key, scratch: &Scratch) -> Re
 
 fn place(kernel: &mut Kernel, items: &Items, key: &Key, scratch: &Scratch) -> Result {
     let (next, width) = (kernel.shared("next", 4 * Team::scanned_words(key.count, kernel.width)), kernel.width);
+    let threads = kernel.team_size(THREADS)?;
     let mut cursor = kernel.cursor();
-    let team = Team::new(cursor.go_to(BlockId::ENTRY), [THREADS, 1, 1], width)?;
+    let team = Team::new(cursor.go_to(BlockId::ENTRY), [threads, 1, 1], width)?;
     let tile = Tile::of_block(&mut cursor, &items.count)?;
     team.each(&mut cursor, key.count, |cursor, of| {
         let (own, total) = (shared_element(cursor, &next, of, 4)?, global_element(cursor, &scratch.totals, of, 4)?);
@@ -121,7 +124,7 @@ fn place(kernel: &mut Kernel, items: &Items, key: &Key, scratch: &Scratch) -> Re
             "{{ .reg .b32 count; ld.global.u32 count, [{reserved}]; red.shared.add.u32 [{own}], count; }}"
         ))?)
     })?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
     team.each(&mut cursor, tile.size, |cursor, position| {
         tile.select(cursor, items.item, position)?;
         let at = global_element(cursor, &scratch.keys, items.item, key.bytes())?;

@@ -7,7 +7,7 @@
 use super::trips::{Counter, counted_exit, is_settled};
 use crate::kit::emit::value;
 use crate::kit::memory::{Provenance, overlap, writes};
-use crate::kit::{Kernel, Result};
+use crate::kit::{Kernel, Result, weight};
 use reconverge_plan::{Failure, Site, SiteKind};
 use reconverge_ptx::analysis::{Cfg, Flow, Liveness, Point, Polynomials, Slice};
 use reconverge_ptx::passes::simplify;
@@ -160,14 +160,14 @@ impl Tagged {
         cursor.body[BlockId::ENTRY].insts.clear();
         cursor.go_to(BlockId::ENTRY).emit(format!("mov.u32 {path}, 0; mov.f32 {cost}, 1.0; bra {start};"))?;
 
-        let weight = |site: &Site| {
+        let trip_cost = |site: &Site| {
             flow.loops
                 .headed_by(site.block)
                 .map_or(0.0, |found| kernel.work(found.blocks.iter().copied()) / kernel.lanes(site.block))
         };
-        let unit = chosen.iter().map(|(site, _)| weight(site)).find(|&weight| weight > 0.0).unwrap_or(1.0);
+        let unit = chosen.iter().map(|(site, _)| trip_cost(site)).find(|&weight| weight > 0.0).unwrap_or(1.0);
         for (site, _) in chosen.iter().filter(|(_, tag)| matches!(tag, Tag::Run)) {
-            let step = Operand::F32(((weight(site) / unit) as f32).to_bits());
+            let step = Operand::F32(((trip_cost(site) / unit) as f32).to_bits());
             cursor.body[site.block].insts.push(Inst::new(
                 "add.rn.f32",
                 vec![cost.into(), cost.into(), step],
@@ -198,9 +198,12 @@ impl Tagged {
                         return Err(Failure::declined_at(&site.origin, "there are too many paths to sort by"));
                     }
                 }
-                Tag::Counted(counter) => {
-                    counter.add_trips(&mut cursor, in_first_trip(counter.compare.block), cost, weight(site) / unit)?
-                }
+                Tag::Counted(counter) => counter.add_trips(
+                    &mut cursor,
+                    in_first_trip(counter.compare.block),
+                    cost,
+                    trip_cost(site) / unit,
+                )?,
                 Tag::Run => {}
             }
         }
@@ -244,8 +247,8 @@ impl Tagged {
             Some(counts) => counts.warps as f64,
             None => kernel.counts[0].warps as f64,
         };
-        let costs = slice.insts.iter().filter(|&&point| flow.inst(point).opcode != "mov").map(|point| point.block);
-        let cost = costs.chain(slice.branches.iter().copied()).map(runs).sum();
+        let costs = slice.insts.iter().map(|&point| f64::from(weight(flow.inst(point))) * runs(point.block));
+        let cost = costs.chain(slice.branches.iter().copied().map(runs)).sum();
         let mut code = slice.extract(&flow);
         code.insts_mut().for_each(|inst| inst.origin = kernel.origin.clone());
         code.blocks.iter_mut().for_each(|block| block.origin = kernel.origin.clone());

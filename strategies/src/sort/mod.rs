@@ -11,7 +11,6 @@ mod key;
 mod tile;
 mod trips;
 
-use crate::kit::ties::{Change, require_free};
 use crate::kit::{Kernel, Result, SITE, identity};
 use key::Key;
 use reconverge_plan::{Context, Knob, Options, Plan, Rewritten, Strategy, Values};
@@ -60,12 +59,13 @@ impl Strategy for Sort {
             Some(_) => Kernel::new(plan, context.profile, self.name())?,
             None => Kernel::with_one_item_a_thread(plan, context, self.name())?,
         };
-        let (scope, sites) = (options.text(SCOPE.name), kernel.sites(options)?);
-        let free = require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid);
-        if options.text(KEY.name).is_none() && (scope == Some("block") || (scope.is_none() && free.is_err())) {
-            return block::rewrite(kernel, &sites);
+        let (scope, given) = (options.text(SCOPE.name), options.text(KEY.name).is_some());
+        let free = (given || scope != Some("block")).then(|| kernel.free_threads());
+        let sites = kernel.sites(options)?;
+        match free {
+            Some(free) if given || scope.is_some() || free.is_ok() => free?,
+            _ => return block::rewrite(kernel, &sites),
         }
-        free?;
         let items = identity::across_grid(&mut kernel)?;
         let most_keys = if scope == Some("tile") { TILE_KEYS } else { GRID_KEYS };
         let (key, setup) = match options.text(KEY.name) {
@@ -73,28 +73,29 @@ impl Strategy for Sort {
             Some(buffer) => (given::from_buffer(&mut kernel, items.item, buffer)?, Vec::new()),
             None => (Key::derive(&kernel, &sites, kernel.start, kernel.exit()?, most_keys)?, Vec::new()),
         };
-        let threads = options.number(THREADS.name).map(|threads| threads.next_multiple_of(32));
-        let mut rewritten = match scope.unwrap_or(if key.measures_cost { "grid" } else { "tile" }) {
-            "grid" => grid::rewrite(kernel, &items, &key, threads.unwrap_or(128))?,
-            _ => {
-                let threads = threads.unwrap_or(if kernel.live_words() <= 64 { 512 } else { 256 });
-                tile::rewrite(
-                    kernel,
-                    &items,
-                    &key,
-                    threads,
-                    options.number(TILE.name).unwrap_or(8192).next_multiple_of(32),
-                )?
-            }
+        let whole_grid = scope.map_or(key.measures_cost, |scope| scope == "grid");
+        let usual = if whole_grid {
+            128
+        } else if kernel.live_words() <= 64 {
+            512
+        } else {
+            256
+        };
+        let threads = kernel.team_size(options.number(THREADS.name).unwrap_or(usual))?;
+        let mut rewritten = match whole_grid {
+            true => grid::rewrite(kernel, &items, &key, threads)?,
+            false => tile::rewrite(kernel, &items, &key, threads, options.number(TILE.name).unwrap_or(8192))?,
         };
         rewritten.plan.steps.splice(..0, setup);
         Ok(rewritten)
     }
 
     fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
-        let Ok(kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else { return Vec::new() };
+        let Ok(mut kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else {
+            return Vec::new();
+        };
         let (sites, all) = (kernel.site_proposals(|_| true), Options::default());
-        if sites.is_empty() || require_free(&kernel, kernel.body.block_ids(), Change::MoveInGrid).is_err() {
+        if sites.is_empty() || kernel.free_threads().is_err() {
             return sites;
         }
         let (tile, grid) = (all.with(SCOPE.name, "tile"), all.with(SCOPE.name, "grid"));

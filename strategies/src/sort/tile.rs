@@ -6,7 +6,7 @@ use crate::kit::emit::{Team, full_mask, loop_head, run, shared_element, test, va
 use crate::kit::identity::Items;
 use crate::kit::tiles::{self, Tile};
 use crate::kit::{Kernel, Result};
-use reconverge_plan::Rewritten;
+use reconverge_plan::{Failure, Rewritten};
 use reconverge_ptx::{BlockId, Cursor, Reg};
 
 pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most: u32) -> Result<Rewritten> {
@@ -14,6 +14,9 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most:
     // The word after the counts is the position of the next item to run.
     let words = Team::scanned_words(key.count, width);
     let counts = kernel.shared("counts", 4 * (words + 1));
+    let room = kernel.spare_shared().saturating_sub(64) / (key.bytes() + 2) / 32 * 32;
+    let most = Some(most.next_multiple_of(32).min(room)).filter(|&most| most > 0);
+    let most = most.ok_or(Failure::declined("the kernel leaves no shared memory to sort in"))?;
     let (keys, order) = (kernel.shared("keys", key.bytes() * most), kernel.shared("order", 2 * most));
     let stored = format!("u{}", 8 * key.bytes());
 
@@ -34,7 +37,7 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most:
         let at = shared_element(cursor, &order, place, 2)?;
         Ok(cursor.emit(format!("st.shared.u16 [{at}], {position};"))?)
     })?;
-    cursor.emit("bar.sync 0;")?;
+    cursor.emit("barrier.sync 0;")?;
 
     let (lane, first) = (value(&mut cursor, "mov.u32", "%laneid")?, value(&mut cursor, "mov.u32", 0)?);
     let (leads, again) = (test(&mut cursor, lane, "eq", 0)?, loop_head(&mut cursor));

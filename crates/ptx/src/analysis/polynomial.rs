@@ -5,7 +5,7 @@
 
 use super::{Def, Flow, Loop, Point, Value};
 use crate::ir::{Address, Base, Effect, Inst, Name, Operand, Space};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 /// Larger polynomials are not worth following, and become opaque.
 const MAX_TERMS: usize = 8;
@@ -148,6 +148,7 @@ impl<'a> Polynomials<'a> {
         match inst.opcode.as_str() {
             "mov" | "cvta" => source(1),
             "cvt" if inst.ty()?.bytes() >= inst.types().last()?.bytes() => source(1),
+            "cvt" if self.flow.definition(self.flow.operand(point, 1)?)?.1.types().last()?.bytes() == 4 => source(1),
             "add" => Some(source(1)?.plus(&source(2)?, 1)),
             "sub" => Some(source(1)?.plus(&source(2)?, -1)),
             "neg" => Some(Polynomial::default().plus(&source(1)?, -1)),
@@ -184,17 +185,38 @@ impl<'a> Polynomials<'a> {
     /// Whether an atom is the same on every trip, supposing that the loop does not write what it is loaded from.
     pub fn is_invariant(&self, atom: &Atom, within: &Loop) -> bool {
         let Atom::Value(value) = atom else { return true };
-        let (mut pending, mut seen) = (vec![*value], std::collections::HashSet::new());
+        let (mut pending, mut seen) = (vec![*value], HashSet::new());
         while let Some(value) = pending.pop() {
             if within.contains(self.flow.ssa.block(value)) && seen.insert(value) {
                 match self.flow.definition(value) {
                     Some((_, inst)) if matches!(inst.effect(), Effect::Pure | Effect::Load) => {
                         pending.extend(self.flow.ssa.inputs(value));
                     }
-                    _ => return false,
+                    _ => match self.reloads(value) {
+                        Some(loads) => pending.extend(loads),
+                        None => return false,
+                    },
                 }
             }
         }
         true
+    }
+
+    /// The loads that meet in a phi, if it merges nothing else and they all read one address.
+    fn reloads(&self, phi: Value) -> Option<Vec<Value>> {
+        let (mut pending, mut seen, mut loads) = (vec![phi], HashSet::from([phi]), Vec::new());
+        while let Some(value) = pending.pop() {
+            match (self.flow.ssa.def(value), self.flow.definition(value)) {
+                (Def::Phi(..), _) => {}
+                (_, Some((_, inst))) if inst.opcode == "mov" && inst.operands[1].reg().is_some() => {}
+                (_, Some((point, inst))) if inst.opcode == "ld" => {
+                    loads.push((value, self.address(point)?));
+                    continue;
+                }
+                _ => return None,
+            }
+            pending.extend(self.flow.ssa.inputs(value).into_iter().filter(|&input| seen.insert(input)));
+        }
+        loads.iter().all(|(_, address)| *address == loads[0].1).then(|| loads.iter().map(|&(load, _)| load).collect())
     }
 }

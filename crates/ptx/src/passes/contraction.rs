@@ -3,7 +3,7 @@
 //! ptxas may fuse a `mul` and an `add` that carry no rounding modifier, and whether it does depends on the code
 //! around them. Left open, a rewrite would change results, and the model would disagree with the GPU.
 
-use crate::analysis::{Def, Flow, Point};
+use crate::analysis::{Def, Flow, Point, Value};
 use crate::ir::{Body, Inst, Module, Operand, Type};
 
 /// Fuses each product that is used once, by an add or subtract in its own block, into `fma.rn`, and marks all other
@@ -12,6 +12,7 @@ pub fn settle_contraction(module: &mut Module) -> usize {
     let mut fused = 0;
     for body in module.functions.iter_mut().filter_map(|function| function.body.as_mut()) {
         if body.insts().any(is_open) {
+            fold_bounded_compares(body);
             fused += fuse(body);
             body.insts_mut().filter(|inst| is_open(inst)).for_each(|inst| inst.modifiers.insert(0, "rn".into()));
         }
@@ -85,4 +86,40 @@ fn pairs(flow: &Flow) -> Vec<(Point, Point, usize)> {
         })
     };
     flow.insts().filter(|(_, inst)| inst.opcode != "mul" && fusable(inst)).filter_map(pair).collect()
+}
+
+/// ptxas knows that `x * x + 1` is at least 1, and drops `logf`'s test for a subnormal argument, but only while the
+/// rounding is open. Folding such tests here keeps the settled kernel as fast as the untouched one.
+fn fold_bounded_compares(body: &mut Body) {
+    let flow = Flow::new(body);
+    let never = |&(point, inst): &(Point, &Inst)| match inst.operands[..] {
+        [Operand::Reg(_), _, Operand::F32(limit)] if inst.mnemonic() == "setp.lt.f32" => flow
+            .operand(point, 1)
+            .and_then(|value| lower_bound(&flow, value, 4))
+            .is_some_and(|least| least >= f32::from_bits(limit)),
+        _ => false,
+    };
+    for point in flow.insts().filter(never).map(|(point, _)| point).collect::<Vec<_>>() {
+        let inst = &mut body[point.block].insts[point.index];
+        (inst.opcode, inst.modifiers) = ("mov".into(), vec!["pred".into()]);
+        inst.operands.splice(1.., [Operand::Int(0)]);
+    }
+}
+
+/// A number that is not negative, and that an `f32` value is never below.
+fn lower_bound(flow: &Flow, value: Value, depth: u32) -> Option<f32> {
+    let (point, inst) =
+        flow.definition(value).filter(|(_, inst)| depth > 0 && inst.ty() == Some(Type::F32) && !inst.has("sat"))?;
+    let of = |at: usize| match inst.operands.get(at)? {
+        Operand::F32(bits) => Some(f32::from_bits(*bits)).filter(|number| number.is_normal() && *number > 0.0),
+        _ => lower_bound(flow, flow.operand(point, at)?, depth - 1),
+    };
+    let is_square = || flow.operand(point, 1).is_some() && flow.operand(point, 1) == flow.operand(point, 2);
+    match inst.opcode.as_str() {
+        "abs" => Some(0.0),
+        "mul" if is_square() => Some(0.0),
+        "fma" if is_square() => of(3),
+        "add" => Some(of(1)?.max(of(2)?)),
+        _ => None,
+    }
 }

@@ -1,6 +1,7 @@
 //! Turning branches into guards, after Allen et al., "Conversion of Control Dependence to Data Dependence" (1983).
 
-use crate::analysis::{Cfg, Dominators};
+use super::guard_registers::reuse_registers;
+use crate::analysis::{Cfg, Dominators, Liveness};
 use crate::ir::{BlockId, Body, Effect, Guard, Inst, Operand, Origin, Reg, Terminator, Type};
 use std::collections::HashMap;
 
@@ -46,6 +47,9 @@ impl Hammock {
     /// Appends guarded copies of the blocks to the head, which then jumps to the join. The blocks themselves stay,
     /// for any other way into them. The logic that this adds gets the given origin.
     pub fn convert(&self, body: &mut Body, origin: &Origin) {
+        let (liveness, mut spare) = (Liveness::new(body, &Cfg::new(body)), Vec::new());
+        let moved: Vec<Reg> =
+            self.blocks.iter().flat_map(|&block| reuse_registers(body, &liveness, block, &mut spare)).collect();
         let written: Vec<Reg> = self.blocks.iter().flat_map(|&block| &body[block].insts).flat_map(Inst::defs).collect();
         let mut writer = Writer { body, head: self.head, origin };
         let mut edges: HashMap<BlockId, Vec<Guard>> = HashMap::new();
@@ -54,8 +58,11 @@ impl Hammock {
             let guard = incoming.into_iter().reduce(|a, b| writer.combine("or", a, b));
             if let Some(guard) = guard {
                 for inst in writer.body[block].insts.clone() {
-                    let guard = inst.guard.map_or(guard, |own| writer.combine("and", guard, own));
-                    writer.body[self.head].insts.push(Inst { guard: Some(guard), ..inst });
+                    let guard = match inst.guard {
+                        Some(own) => Some(writer.combine("and", guard, own)),
+                        None => Some(guard).filter(|_| !inst.defs().first().is_some_and(|reg| moved.contains(reg))),
+                    };
+                    writer.body[self.head].insts.push(Inst { guard, ..inst });
                 }
             }
             match writer.body[block].terminator.clone() {

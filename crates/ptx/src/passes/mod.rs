@@ -2,6 +2,7 @@
 
 mod contraction;
 mod dead_code;
+mod guard_registers;
 mod if_convert;
 mod inline;
 mod simplify;
@@ -15,18 +16,21 @@ pub use simplify::{join_blocks, lay_out, simplify, unify_exits};
 pub use webs::split_webs;
 
 use crate::ir::{BlockId, Module};
+use simplify::nest_shared_headers;
 
 /// Puts a kernel in the form that strategies see.
 ///
 /// - Calls are inlined, unless they recurse, are indirect, or would make the kernel huge.
 /// - Just one block returns, and it is empty. The entry is empty too, and nothing leads to it.
 /// - Every block is reachable, and no other is a mere jump or could be joined to its predecessor.
+/// - Nested loops that the compiler gave one header have an empty header each again.
 /// - A register holds one value, or the values that meet in its phis; most have a single definition.
 pub fn normalise(module: &mut Module, kernel: &str) {
     inline_calls(module, kernel);
     if let Some(body) = module.function_mut(kernel).and_then(|function| function.body.as_mut()) {
         unify_exits(body);
         simplify(body);
+        nest_shared_headers(body);
         let start = body.split(BlockId::ENTRY, 0);
         let rest = body.block_ids().filter(|&block| block != BlockId::ENTRY && block != start);
         body.reorder(&[BlockId::ENTRY, start].into_iter().chain(rest).collect::<Vec<_>>());

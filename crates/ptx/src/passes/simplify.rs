@@ -21,6 +21,29 @@ pub fn simplify(body: &mut Body) {
     body.reorder(&body.block_ids().filter(|&block| cfg.is_reachable(block)).collect::<Vec<_>>());
 }
 
+/// Where one latch of a loop comes before all the others, makes it an inner loop and the rest a loop around that.
+pub(super) fn nest_shared_headers(body: &mut Body) {
+    let cfg = Cfg::new(body);
+    let dominators = Dominators::new(&cfg);
+    let mut before: Vec<Vec<BlockId>> = vec![Vec::new(); body.blocks.len()];
+    for found in Loops::new(&cfg, &dominators).iter() {
+        let (mut header, mut latches, mut from) =
+            (found.header, found.latches.clone(), cfg.predecessors(found.header).to_vec());
+        latches.sort_by_key(|&latch| cfg.position(latch));
+        while latches.len() > 1 && latches.iter().all(|&latch| dominators.dominates(latches[0], latch)) {
+            let inner = latches.remove(0);
+            let outer = body.add_block(Block::new(Terminator::Jump(header), body[latches[0]].origin.clone()));
+            from.retain(|&block| block != inner);
+            from.iter().for_each(|&block| body[block].terminator.retarget(header, outer));
+            before[found.header.index()].insert(0, outer);
+            header = outer;
+        }
+    }
+    let order =
+        before.into_iter().zip((0..).map(BlockId)).flat_map(|(headers, block)| headers.into_iter().chain([block]));
+    body.reorder(&order.collect::<Vec<_>>());
+}
+
 /// Orders the blocks so that each loop lies in one piece and, but for loops, every edge leads forward.
 pub fn lay_out(body: &mut Body) {
     let cfg = Cfg::new(body);

@@ -4,8 +4,9 @@
 //! registers paired, most aligned instructions become identical; operands that still differ are selected. An
 //! instruction with no partner runs under its side's guard, so no lane loads or stores what it never would have.
 
-use super::align::{Step, align, weight};
+use super::align::{Step, align};
 use super::shape::Sides;
+use crate::kit::weight;
 use reconverge_ptx::analysis::{Cfg, Liveness};
 use reconverge_ptx::{
     Address, Base, Block, BlockId, Body, Effect, Guard, Inst, Operand, Origin, Reg, Terminator, Type,

@@ -1,23 +1,13 @@
 //! Lining up two runs of instructions, as Needleman and Wunsch line up sequences.
 
-use reconverge_ptx::{Address, Base, Body, Effect, Inst, Operand};
+use crate::kit::weight;
+use reconverge_ptx::{Address, Base, Body, Inst, Operand};
 
 /// The table of scores may have this many cells.
 const MAX_CELLS: usize = 1 << 24;
 
 /// One step of the melded code: an instruction of either side, or one of each.
 pub type Step = [Option<Inst>; 2];
-
-/// Roughly the machine instructions that an instruction stands for.
-pub fn weight(inst: &Inst) -> i32 {
-    match inst.opcode.as_str() {
-        "mov" | "cvta" | "neg" | "abs" => 0,
-        "div" | "rem" | "sqrt" | "rcp" if !inst.has("approx") => 10,
-        "ex2" | "lg2" | "sin" | "cos" | "rsqrt" | "sqrt" | "rcp" | "div" | "tanh" => 3,
-        _ if matches!(inst.effect(), Effect::Load | Effect::Store | Effect::Atomic) => 4,
-        _ => 1,
-    }
-}
 
 /// The alignment that saves most.
 pub fn align(body: &Body, a: &[Inst], b: &[Inst]) -> Option<Vec<Step>> {
