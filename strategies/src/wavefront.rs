@@ -4,13 +4,13 @@
 //! The first launch runs each item up to a heavy arm and queues it in global memory; the second finishes the queued
 //! items. Unlike `compact`, it needs no shared memory and no barrier, and packs however rare the branch is.
 
-use crate::kit::emit::{global_element, number_param, run, test, value, when};
+use crate::kit::emit::{global_element, global_thread, number_param, run, test, value, when};
 use crate::kit::identity::{self, item_count};
 use crate::kit::pool::{Pool, Queue, Storage, heavy_arms, suspended_at};
 use crate::kit::state::require_small;
-use crate::kit::{Kernel, Result, SITE};
+use crate::kit::{Kernel, Result, SITE, is_outside_loops};
 use reconverge_plan::{
-    Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, SiteKind, Step, Strategy, Values,
+    Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Step, Strategy, Values,
 };
 use reconverge_ptx::{BlockId, Cursor, Reg, Space};
 
@@ -46,7 +46,7 @@ impl Strategy for Wavefront {
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
         let mut kernel = Kernel::with_one_item_a_thread(plan, context, self.name())?;
         kernel.free_threads()?;
-        let site = kernel.sites(context.options)?.into_iter().find(splits_once);
+        let site = kernel.sites(context.options)?.into_iter().find(is_outside_loops);
         let site = site.ok_or(Failure::declined("no branch outside a loop loses lanes"))?;
         let (arms, threads) =
             (heavy_arms(&kernel, &site)?, kernel.team_size(context.options.number(THREADS.name).unwrap_or(256))?);
@@ -99,10 +99,11 @@ impl Strategy for Wavefront {
         })?;
 
         let mut cursor = kernel.cursor();
-        let [thread, block] = ["%tid.x", "%ctaid.x"].map(|name| value(cursor.go_to(BlockId::ENTRY), "mov.u32", name));
-        let (block, count) = (block?, number_param(&mut cursor, &items.count)?);
-        cursor.emit(format!("mad.lo.u32 {}, {block}, {threads}, {};", items.item, thread?))?;
-        let (storage, exists) = (storage(&mut cursor, block)?, test(&mut cursor, items.item, "lt", count)?);
+        let (position, block) =
+            (global_thread(cursor.go_to(BlockId::ENTRY), threads)?, value(&mut cursor, "mov.u32", "%ctaid.x")?);
+        let count = number_param(&mut cursor, &items.count)?;
+        cursor.emit(format!("mov.u32 {}, {position};", items.item))?;
+        let (storage, exists) = (storage(&mut cursor, block)?, test(&mut cursor, position, "lt", count)?);
         when(&mut cursor, exists, |cursor| {
             run(cursor, start, exit);
             Ok(())
@@ -128,10 +129,6 @@ impl Strategy for Wavefront {
 
     fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
         Kernel::with_one_item_a_thread(plan.clone(), context, self.name())
-            .map_or(Vec::new(), |kernel| kernel.site_proposals(splits_once))
+            .map_or(Vec::new(), |kernel| kernel.site_proposals(is_outside_loops))
     }
-}
-
-fn splits_once(site: &Site) -> bool {
-    matches!(site.kind, SiteKind::Branch { within: None, .. })
 }

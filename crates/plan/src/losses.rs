@@ -52,14 +52,48 @@ pub enum SiteKind {
 impl Plan {
     /// The sites of every function that ran, the greatest loss first. `profile` must be this plan's.
     pub fn sites(&self, profile: &Profile) -> Vec<Site> {
-        let mut sites = Vec::new();
+        let (mut sites, mut per_call) = (Vec::new(), BTreeMap::new());
         for (name, counts) in &profile.functions {
             if let Some(body) = self.module.function(name).and_then(|function| function.body.as_ref()) {
-                sites.extend(Attribution::new(name, body, counts, profile.warp_width).sites());
+                let work = self.work_with_calls(profile, name, &mut vec![name.clone()], &mut per_call);
+                sites.extend(Attribution::new(name, body, counts, profile.warp_width).sites(work));
             }
         }
         sites.sort_by(|a, b| b.lost.total_cmp(&a.lost));
         sites
+    }
+
+    /// The thread instructions of each block of a function, with those of the functions that it calls, which run
+    /// with the lanes that it has. `per_call` remembers a callee's for one thread.
+    fn work_with_calls(
+        &self,
+        profile: &Profile,
+        function: &Name,
+        callers: &mut Vec<Name>,
+        per_call: &mut BTreeMap<Name, f64>,
+    ) -> Vec<f64> {
+        let blocks = self
+            .module
+            .function(function)
+            .and_then(|function| function.body.as_ref())
+            .map_or(&[][..], |body| &body.blocks);
+        let mut work = Vec::new();
+        for (block, counts) in blocks.iter().zip(&profile.functions[function]) {
+            let mut called = 0.0;
+            for callee in block.insts.iter().filter_map(|inst| inst.call()?.callee.symbol()) {
+                let Some(entry) = profile.block(callee, BlockId::ENTRY).filter(|_| !callers.contains(callee)) else {
+                    continue;
+                };
+                if !per_call.contains_key(callee) {
+                    callers.push(callee.clone());
+                    let all: f64 = self.work_with_calls(profile, callee, callers, per_call).iter().sum();
+                    per_call.extend(callers.pop().map(|callee| (callee, all / entry.lanes.max(1) as f64)));
+                }
+                called += per_call[callee];
+            }
+            work.push(counts.work() + called * counts.lanes as f64);
+        }
+        work
     }
 }
 
@@ -173,9 +207,9 @@ impl<'a> Attribution<'a> {
         &self.body[exit.map_or(header, |exit| exit.0)].origin
     }
 
-    fn sites(&self) -> Vec<Site> {
-        let mut work: Vec<f64> = self.counts.iter().map(BlockCounts::work).collect();
-        let mut issued: Vec<f64> = self.counts.iter().map(BlockCounts::issued).collect();
+    fn sites(&self, mut work: Vec<f64>) -> Vec<Site> {
+        let mut issued: Vec<f64> =
+            self.body.block_ids().map(|block| work[block.index()] * self.dilution(block) / self.width).collect();
         // For each site: the slots lost, and the work and warp instructions that it governs.
         let mut totals: BTreeMap<Key, [f64; 3]> = BTreeMap::new();
         for &block in self.cfg.order().iter().rev().filter(|&&block| self.counts(block).warps > 0) {

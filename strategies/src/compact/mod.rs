@@ -8,7 +8,7 @@
 mod in_place;
 mod tiled;
 
-use crate::kit::{Kernel, Result, SITE};
+use crate::kit::{Kernel, Result, SITE, is_outside_loops};
 use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
 
 const SCOPE: Knob = Knob {
@@ -21,8 +21,13 @@ const TILE: Knob = Knob {
     values: Values::Range(32, 1 << 16),
     help: "The most items for a block; by default, enough to fill it with threads that take the branch",
 };
-const THREADS: Knob =
-    Knob { name: "block", values: Values::Range(32, 1024), help: "Threads that work on a tile; by default 256" };
+const THREADS: Knob = Knob {
+    name: "block",
+    values: Values::Range(32, 1024),
+    help: "Threads that work on a tile; by default 256, or 512 for many arms",
+};
+
+const MAX_SITES: usize = 4;
 
 pub struct Compact;
 
@@ -46,7 +51,14 @@ impl Strategy for Compact {
         let site = site.ok_or(Failure::declined("no branch loses lanes"))?;
         let (scope, whole) = (options.text(SCOPE.name), Kernel::with_one_item_a_thread(plan, context, self.name())?);
         match (scope != Some("block")).then(|| can_tile(&mut kernel, &site)) {
-            Some(Ok(())) => tiled::rewrite(kernel, &site, options.number(TILE.name), options.number(THREADS.name)),
+            Some(Ok(())) => {
+                let mut sites = kernel.sites(options)?;
+                sites.retain(|other| {
+                    is_outside_loops(other) && other.lost <= site.lost && other.lost >= site.lost / 8.0
+                });
+                sites.truncate(MAX_SITES);
+                tiled::rewrite(kernel, &sites, options.number(TILE.name), options.number(THREADS.name))
+            }
             Some(Err(failure)) if scope.is_some() => Err(failure),
             _ => in_place::rewrite(whole, &site),
         }
@@ -58,15 +70,19 @@ impl Strategy for Compact {
         };
         let mut proposals = kernel.site_proposals(|site| site.kind != SiteKind::Loop);
         let tiles = |best: &Options| kernel.sites(best).is_ok_and(|sites| can_tile(&mut kernel, &sites[0]).is_ok());
-        if let Some(best) = proposals.first().cloned().filter(tiles) {
-            proposals.extend([best.with(THREADS.name, 128), best.with(THREADS.name, 512), best.with(TILE.name, 1024)]);
+        if proposals.first().is_some_and(tiles) {
+            // With no site named, all that lose much are packed.
+            let all = Options::default();
+            proposals.extend([128, 256, 512].map(|threads| all.with(THREADS.name, threads)));
+            proposals.push(all.with(TILE.name, 1024));
+            proposals.insert(0, all);
         }
         proposals
     }
 }
 
 fn can_tile(kernel: &mut Kernel, site: &Site) -> Result {
-    if matches!(site.kind, SiteKind::Branch { within: Some(_), .. }) {
+    if !is_outside_loops(site) {
         return Err(Failure::declined_at(
             &site.origin,
             "a tile would pack only the first trip of the loop around this branch",

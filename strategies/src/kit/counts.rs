@@ -140,3 +140,8 @@ fn line(site: &Site) -> u32 {
         Origin::Strategy(_) => 0,
     }
 }
+
+/// Whether a site is a branch that each thread comes to at most once.
+pub fn is_outside_loops(site: &Site) -> bool {
+    matches!(site.kind, SiteKind::Branch { within: None, .. })
+}

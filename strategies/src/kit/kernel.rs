@@ -180,7 +180,7 @@ impl Kernel {
 
     /// Declares shared memory, and gives its name.
     pub fn shared(&mut self, name: &str, bytes: u32) -> Name {
-        let name = Name::from(format!("{}_{name}", self.signature.name));
+        let name = Name::from(format!("{}_{name}_{}", self.signature.name, self.body.variables.len()));
         let bytes = vec![Some(bytes.into())];
         self.body.variables.push(Variable {
             align: Some(8),

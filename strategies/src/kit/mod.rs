@@ -17,7 +17,7 @@ pub mod ties;
 pub mod tiles;
 mod unstride;
 
-pub use counts::{Arm, SITE, weight};
+pub use counts::{Arm, SITE, is_outside_loops, weight};
 pub use kernel::Kernel;
 
 /// What a step of a rewrite gives.

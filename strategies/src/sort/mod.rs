@@ -5,9 +5,11 @@
 //! key costs time and nothing else. Counting sorts on the device put the costliest items first; no data moves.
 
 mod block;
+mod cases;
 mod given;
 mod grid;
 mod key;
+mod tags;
 mod tile;
 mod trips;
 
@@ -27,6 +29,11 @@ const KEY: Knob = Knob {
 };
 const TILE: Knob =
     Knob { name: "tile", values: Values::Range(32, 8192), help: "The most items in a tile; by default 8192" };
+const ORDER: Knob = Knob {
+    name: "order",
+    values: Values::OneOf(&["costliest", "mixed"]),
+    help: "Run a tile's costliest warps first, or all paths at once so that they share the SM's pipes; by default mixed for many paths",
+};
 const THREADS: Knob = Knob {
     name: "block",
     values: Values::Range(32, 1024),
@@ -50,7 +57,7 @@ impl Strategy for Sort {
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SITE, SCOPE, KEY, TILE, THREADS]
+        &[SITE, SCOPE, KEY, TILE, ORDER, THREADS]
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
@@ -84,7 +91,11 @@ impl Strategy for Sort {
         let threads = kernel.team_size(options.number(THREADS.name).unwrap_or(usual))?;
         let mut rewritten = match whole_grid {
             true => grid::rewrite(kernel, &items, &key, threads)?,
-            false => tile::rewrite(kernel, &items, &key, threads, options.number(TILE.name).unwrap_or(8192))?,
+            false => {
+                let mixed =
+                    options.text(ORDER.name).map_or(!key.measures_cost && key.count > 4, |order| order == "mixed");
+                tile::rewrite(kernel, &items, &key, threads, options.number(TILE.name).unwrap_or(8192), mixed)?
+            }
         };
         rewritten.plan.steps.splice(..0, setup);
         Ok(rewritten)
@@ -100,8 +111,12 @@ impl Strategy for Sort {
         }
         let (tile, grid) = (all.with(SCOPE.name, "tile"), all.with(SCOPE.name, "grid"));
         let smaller = |items: u32, threads: u32| tile.with(TILE.name, items).with(THREADS.name, threads);
-        let mut proposals =
-            vec![all.clone(), tile.clone(), grid, smaller(2048, 256), smaller(512, 128), all.with(SCOPE.name, "block")];
+        let mut proposals = vec![all.clone(), tile.clone(), grid.clone(), smaller(2048, 256), smaller(512, 128)];
+        proposals.extend([
+            tile.with(ORDER.name, "costliest"),
+            grid.with(THREADS.name, 256),
+            all.with(SCOPE.name, "block"),
+        ]);
         proposals.extend(given::is_launched_again(&kernel).then(|| all.with(KEY.name, "recorded")));
         proposals.extend(sites.iter().filter(|_| sites.len() > 1).cloned());
         proposals

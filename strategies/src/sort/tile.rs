@@ -7,11 +7,21 @@ use crate::kit::identity::Items;
 use crate::kit::tiles::{self, Tile};
 use crate::kit::{Kernel, Result};
 use reconverge_plan::{Failure, Rewritten};
-use reconverge_ptx::{BlockId, Cursor, Reg};
+use reconverge_ptx::{BlockId, Cursor, Reg, Type};
 
-pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most: u32) -> Result<Rewritten> {
+/// How many parts of the sorted tile are under way at once, when paths are mixed.
+const MIXED_COLUMNS: u32 = 16;
+
+pub fn rewrite(
+    mut kernel: Kernel,
+    items: &Items,
+    key: &Key,
+    threads: u32,
+    most: u32,
+    mixed: bool,
+) -> Result<Rewritten> {
     let (start, exit, width) = (kernel.start, kernel.exit()?, kernel.width);
-    // The word after the counts is the position of the next item to run.
+    // The word after the counts is the next ticket.
     let words = Team::scanned_words(key.count, width);
     let counts = kernel.shared("counts", 4 * (words + 1));
     let room = kernel.spare_shared().saturating_sub(64) / (key.bytes() + 2) / 32 * 32;
@@ -39,15 +49,27 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most:
     })?;
     cursor.emit("barrier.sync 0;")?;
 
-    let (lane, first) = (value(&mut cursor, "mov.u32", "%laneid")?, value(&mut cursor, "mov.u32", 0)?);
+    // The warps take tickets. Tickets in a row lead to places `rows` warps apart, when paths are to be mixed.
+    let (lane, ticket) = (value(&mut cursor, "mov.u32", "%laneid")?, value(&mut cursor, "mov.u32", 0)?);
+    let columns: u32 = if mixed { MIXED_COLUMNS } else { 1 };
+    let rounded = value(&mut cursor, "add.u32", format!("{}, {}", tile.size, columns * width - 1))?;
+    let rows = value(&mut cursor, "shr.u32", format!("{rounded}, {}", (columns * width).ilog2()))?;
     let (leads, again) = (test(&mut cursor, lane, "eq", 0)?, loop_head(&mut cursor));
+    let (row, place) = (cursor.reg(Type::B32), cursor.reg(Type::B32));
     cursor.emit(format!(
-        "{leads} atom.shared.add.u32 {first}, [{counts}+{}], {width};
-         shfl.sync.idx.b32 {first}, {first}, 0, 31, {};",
-        4 * words,
-        full_mask(width)
+        "{leads} atom.shared.add.u32 {ticket}, [{counts}+{next}], 1;
+         shfl.sync.idx.b32 {ticket}, {ticket}, 0, 31, {all};
+         shr.u32 {row}, {ticket}, {shift};
+         and.b32 {place}, {ticket}, {last_column};
+         mad.lo.u32 {place}, {place}, {rows}, {row};
+         mad.lo.u32 {place}, {place}, {width}, {lane};",
+        next = 4 * words,
+        all = full_mask(width),
+        shift = columns.ilog2(),
+        last_column = columns - 1,
     ))?;
-    let place = value(&mut cursor, "add.u32", format!("{first}, {lane}"))?;
+    let (over, done) = (test(&mut cursor, row, "ge", rows)?, cursor.block());
+    cursor.emit(format!("{over} bra {done};"))?;
     let exists = test(&mut cursor, place, "lt", tile.size)?;
     when(&mut cursor, exists, |cursor| {
         let at = shared_element(cursor, &order, place, 2)?;
@@ -56,8 +78,7 @@ pub fn rewrite(mut kernel: Kernel, items: &Items, key: &Key, threads: u32, most:
         run(cursor, start, exit);
         Ok(())
     })?;
-    let more = test(&mut cursor, first, "lt", tile.size)?;
-    cursor.emit(format!("{more} bra {again};"))?;
+    cursor.jump(again);
 
     kernel.bound_block(threads);
     let note = format!("tiles of up to {most} items are sorted by {}", key.description);

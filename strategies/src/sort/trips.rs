@@ -8,6 +8,7 @@ use reconverge_ptx::{BlockId, Cursor, Operand, Reg};
 const LEAST_SHARE: f64 = 0.6;
 
 /// A compare between an induction variable and its bound.
+#[derive(Clone)]
 pub struct Counter {
     pub compare: Point,
     /// How much nearer they come on each trip.
