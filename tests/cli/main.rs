@@ -6,5 +6,6 @@ mod launchers;
 mod plugins;
 mod questions;
 mod sandbox;
+mod strategies;
 mod toolkit;
 mod workloads;

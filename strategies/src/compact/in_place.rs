@@ -10,7 +10,7 @@
 //!
 //! The loop is written only if the join can be reached twice.
 
-use crate::kit::emit::{Team, loop_head, test, when};
+use crate::kit::emit::{Team, test, when};
 use crate::kit::pool::{Pool, Storage, heavy_arms};
 use crate::kit::region::{Errand, Stretch};
 use crate::kit::state::Slot;
@@ -86,12 +86,14 @@ pub fn rewrite(mut kernel: Kernel, site: &Site) -> Result<Rewritten> {
         inside.iter().for_each(|&block| cursor.body[block].terminator.retarget(target, stop));
     }
 
+    // Without this, ptxas copies the barrier into the paths that lead here, and a warp's lanes wait at different copies.
+    cursor.go_to(meet).emit("pmevent 0;")?;
     if repeats {
-        loop_head(cursor.go_to(meet));
+        cursor.body[meet].nounroll = true;
         let (busy, any) = (test(&mut cursor, state, "ne", AT_END)?, cursor.reg(Type::Pred));
         cursor.emit(format!("barrier.red.or.pred {any}, 0, {}; @!{any} bra {after};", busy.reg))?;
     } else {
-        cursor.go_to(meet).emit("barrier.sync 0;")?;
+        cursor.emit("barrier.sync 0;")?;
     }
     pool.drain(&mut cursor, storage, (team.thread, threads, width), |cursor, at, slot| {
         errands[at].run(cursor, &pristine, slot)

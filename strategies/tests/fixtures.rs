@@ -1,0 +1,181 @@
+//! Each strategy on a kernel small enough to read, before and after, and on kernels that it must decline.
+
+use reconverge_model::Model;
+use reconverge_plan::{
+    Arg, Arrays, Backend, Bench, Buffer, Compare, Element, Expr, Failure, Launch, Machine, Plan, Profile, Rewritten,
+    Role, RunError, Schedule,
+};
+use std::sync::Arc;
+
+/// Not a multiple of the block's size.
+const ITEMS: u32 = 1000;
+
+/// `k(in, out, n)`: the code gets `x = in[i]` and `y = i`, and `y` goes to `out[i]`, whose address is in `at`.
+fn plan(code: &str) -> Plan {
+    let text = format!(
+        ".version 8.0 .target sm_80 .address_size 64 .entry k(.param .u64 in, .param .u64 out, .param .u32 n) {{
+        .reg .b32 i, j, t, x, y; .reg .b64 from, at; .reg .pred p; .shared .b32 cell[128];
+        mov.u32 i, %ctaid.x; mov.u32 j, %ntid.x; mov.u32 t, %tid.x; mad.lo.u32 i, i, j, t;
+        ld.param.u32 t, [n]; setp.ge.u32 p, i, t; @p ret;
+        ld.param.u64 from, [in]; mad.wide.u32 from, i, 4, from; ld.global.u32 x, [from];
+        ld.param.u64 at, [out]; mad.wide.u32 at, i, 4, at; mov.u32 y, i;
+        {code}
+        done: st.global.u32 [at], y; ret; }}"
+    );
+    let buffer = |name: &str, role| Buffer {
+        name: name.into(),
+        element: Element::U32,
+        len: ITEMS.into(),
+        role,
+        compare: Compare::Exact,
+        variable: None,
+    };
+    let args = vec![Arg::Buffer("in".into()), Arg::Buffer("out".into()), Arg::u32(ITEMS)];
+    Plan {
+        module: reconverge_ptx::parse(&text, "k.ptx").unwrap(),
+        kernel: "k".into(),
+        params: Default::default(),
+        buffers: vec![buffer("in", Role::Input), buffer("out", Role::Output)],
+        setup: Vec::new(),
+        steps: vec![Launch::linear("k", Expr::from(ITEMS).div_ceil(128u32), 128u32, args).into()],
+    }
+}
+
+struct Inputs(Arrays);
+
+impl Inputs {
+    fn new(value: impl Fn(u32) -> u32) -> Inputs {
+        Inputs([("in".into(), Vec::from_iter((0..ITEMS).map(value)).into())].into())
+    }
+
+    /// From 0 to 63, in no order.
+    fn mixed() -> Inputs {
+        Inputs::new(|i| (i * i).wrapping_mul(2_654_435_761) >> 26)
+    }
+
+    fn run(&self, plan: &Plan) -> Result<reconverge_plan::Run, RunError> {
+        Model::new(Machine::h100().with_sms(1)).run(plan, &self.0, Schedule::Usual)
+    }
+}
+
+impl Bench for Inputs {
+    fn profile(&self, plan: &Plan) -> Result<Arc<Profile>, RunError> {
+        Ok(Arc::new(self.run(plan)?.profile.unwrap()))
+    }
+
+    fn confirm(&self, plans: &[&Plan]) -> Vec<Result<f64, String>> {
+        plans.iter().map(|plan| Ok(self.profile(plan).unwrap().time_ms)).collect()
+    }
+
+    fn measures(&self) -> bool {
+        false
+    }
+}
+
+fn rewrite(spec: &str, code: &str) -> Result<Rewritten, Failure> {
+    let registry = reconverge_strategies::registry();
+    registry.apply(&registry.parse(spec).unwrap(), &plan(code), &Machine::h100(), &Inputs::mixed())
+}
+
+/// The rewrite, having checked it on the profiled input and on inputs that would overflow any queue sized for that.
+fn checked(spec: &str, code: &str) -> String {
+    let Rewritten { plan: rewritten, notes } = rewrite(spec, code).unwrap();
+    for inputs in [Inputs::mixed(), Inputs::new(|_| 1), Inputs::new(|_| 63), Inputs::new(|i| i % 7)] {
+        assert_eq!(inputs.run(&rewritten).unwrap().outputs, inputs.run(&plan(code)).unwrap().outputs, "{spec}");
+    }
+    format!("{}\n\n{}", notes.join("\n"), rewritten.module.without_lines())
+}
+
+const RARE: &str = "setp.ge.u32 p, x, 6; @p bra done;
+    mov.u32 j, 0; heavy: mad.lo.u32 y, y, 31, x; add.u32 j, j, 1; setp.lt.u32 p, j, 50; @p bra heavy;";
+const UNEVEN: &str = "mov.u32 j, 0;
+    again: mad.lo.u32 y, y, 31, j; add.u32 j, j, 1; setp.lt.u32 p, j, x; @p bra again;";
+const NESTED: &str = "mov.u32 j, 0; outer: add.u32 y, y, j;
+    inner: mad.lo.u32 y, y, 1664525, x; setp.gt.u32 p, y, 0x20000000; @p bra inner;
+    add.u32 j, j, 1; setp.lt.u32 p, j, 9; @p bra outer;";
+const RARE_IN_LOOP: &str = "mov.u32 j, 0; again: mad.lo.u32 y, y, 1664525, x;
+    setp.gt.u32 p, y, 0x20000000; @p bra next;
+    rem.u32 t, y, 1001; add.u32 t, t, 7; div.u32 t, y, t; rem.u32 y, y, t; add.u32 y, y, i;
+    next: add.u32 j, j, 1; setp.lt.u32 p, j, 20; @p bra again;";
+const TWINS: &str = "setp.lt.u32 p, x, 32; @p bra other;
+    add.u32 t, x, 3; div.u32 t, y, t; ld.global.u32 j, [from]; mad.lo.u32 y, t, 5, j; bra done;
+    other: add.u32 t, y, 9; div.u32 t, x, t; mad.lo.u32 y, t, 7, i;";
+
+#[test]
+fn before_and_after() {
+    let cases = [
+        ("compact", RARE),
+        ("compact:scope=block", RARE_IN_LOOP),
+        ("wavefront", RARE),
+        ("sort", UNEVEN),
+        ("sort:scope=tile", RARE),
+        ("sort:scope=block", UNEVEN),
+        ("queue:burst=1", UNEVEN),
+        ("merge-loops:burst=1", NESTED),
+        ("delay:burst=1", RARE_IN_LOOP),
+        ("meld", TWINS),
+        ("predicate", TWINS),
+        ("predicate+branch", TWINS),
+    ];
+    for (spec, code) in cases {
+        insta::assert_snapshot!(spec.replace([':', '=', '+'], "_"), checked(spec, code), code);
+    }
+}
+
+#[test]
+fn strategies_compose_and_take_a_given_key() {
+    assert!(checked("sort+queue", UNEVEN).contains("refilled"));
+    assert!(checked("sort:key=in", UNEVEN).contains("sorted by `in`"));
+}
+
+#[test]
+fn a_table_in_shared_memory_does_not_tie_threads_but_a_value_from_the_input_does() {
+    let sharing = |value: &str| {
+        let fill = format!(
+            "mov.u32 t, %tid.x; mov.u32 j, cell; mad.lo.u32 j, t, 4, j; {value} st.shared.u32 [j], t; bar.sync 0;"
+        );
+        let mut plan = plan(&format!("mov.u32 j, cell; mad.lo.u32 j, x, 4, j; ld.shared.u32 y, [j]; {UNEVEN}"));
+        let text = plan.module.without_lines().to_string().replacen(
+            "\tmov.u32",
+            &format!("{{ .reg .b32 t, j; {fill} }} mov.u32"),
+            1,
+        );
+        plan.module = reconverge_ptx::parse(&text, "k.ptx").unwrap();
+        let registry = reconverge_strategies::registry();
+        let rewritten = registry.apply(&registry.parse("queue").unwrap(), &plan, &Machine::h100(), &Inputs::mixed())?;
+        assert_eq!(Inputs::mixed().run(&rewritten.plan)?.outputs, Inputs::mixed().run(&plan)?.outputs);
+        Ok::<(), Failure>(())
+    };
+    assert_eq!(sharing("mul.lo.u32 t, t, t;"), Ok(()));
+    assert!(sharing("mov.u32 t, %ctaid.x;").unwrap_err().to_string().contains("memory shared within a block"));
+}
+
+#[test]
+fn what_cannot_be_kept_is_declined_with_its_line() {
+    let lock = "spin: atom.global.cas.b32 t, [at], 0, 1; setp.ne.u32 p, t, 0; @p bra spin;";
+    let cases = [
+        ("queue", format!("activemask.b32 t; {UNEVEN}"), "k.ptx:7: `activemask` ties the warp's lanes together"),
+        ("queue", format!("{lock} {UNEVEN}"), "k.ptx:7: this atomic may wait for another thread"),
+        ("wavefront", format!("mov.u32 y, %smid; {RARE}"), "k.ptx:7: `%smid` depends on where the thread runs"),
+        (
+            "sort",
+            format!("st.global.u32 [at], x; ld.global.u32 x, [at]; {UNEVEN}"),
+            "k.ptx:7: the key would read what the thread may first write at k.ptx:7",
+        ),
+        (
+            "sort",
+            format!("atom.global.add.u32 x, [from], 1; {UNEVEN}"),
+            "k.ptx:7: the key would need `atom`, which cannot run twice",
+        ),
+        ("sort", RARE_IN_LOOP.into(), "k.ptx:8: this branch goes another way from trip to trip, so no order suits it"),
+        ("sort:key=recorded", UNEVEN.into(), "the kernel is launched once, so there is no earlier cost to sort by"),
+        ("predicate:site=7", RARE.into(), "k.ptx:8: a loop cannot run under a guard"),
+        ("meld:site=7", RARE.into(), "k.ptx:7: only one of its sides has code of its own"),
+        ("merge-loops", UNEVEN.into(), "no uneven loop lies inside another"),
+    ];
+    for (spec, code, reason) in cases {
+        let failure = rewrite(spec, &code).unwrap_err();
+        assert!(matches!(failure, Failure::Declined { .. }), "{spec}: {failure}");
+        assert_eq!(failure.to_string(), reason, "{spec}");
+    }
+}
