@@ -40,9 +40,16 @@ pub struct Pace {
 }
 
 impl Cycle {
-    /// A whole loop.
+    /// A whole loop. If the rest of the loop around it costs less than a round would, that is taken in too, so
+    /// that a lane goes straight on to its next outer trip.
     pub fn of_loop(kernel: &Kernel, flow: &Flow, found: &Loop) -> Cycle {
-        Cycle::new(kernel, flow, found, &[])
+        let is_light = |outer: &&Loop| {
+            let rest: Vec<BlockId> = outer.blocks.difference(&found.blocks).copied().collect();
+            rest.iter().map(|&block| kernel.counts[block.index()].weight()).sum::<f64>() <= ROUND_COST / 2.0
+                && rest.iter().all(|&block| flow.loops.innermost(block).is_some_and(|own| own.header == outer.header))
+        };
+        let outer = flow.loops.around(found.header).nth(1).filter(is_light);
+        Cycle::new(kernel, flow, found.header, outer.unwrap_or(found), &[])
     }
 
     /// The loop around a branch site, without the heavy arms of that site and of any other that loses much there.
@@ -59,10 +66,10 @@ impl Cycle {
         arms.extend(
             kernel.sites.iter().filter(comparable).flat_map(|other| heavy_arms(kernel, other).unwrap_or_default()),
         );
-        Ok(Cycle::new(kernel, flow, found, &arms.iter().map(|arm| arm.start).collect::<Vec<_>>()))
+        Ok(Cycle::new(kernel, flow, found.header, found, &arms.iter().map(|arm| arm.start).collect::<Vec<_>>()))
     }
 
-    fn new(kernel: &Kernel, flow: &Flow, found: &Loop, arms: &[BlockId]) -> Cycle {
+    fn new(kernel: &Kernel, flow: &Flow, header: BlockId, found: &Loop, arms: &[BlockId]) -> Cycle {
         // A few moves on a way out cost less than telling that way from the others later.
         let is_stepping_stone = |block: BlockId| {
             let code = &flow.body[block];
@@ -71,9 +78,9 @@ impl Cycle {
                 && code.insts.len() <= 3
                 && code.insts.iter().all(|inst| inst.effect() == Effect::Pure)
         };
-        let blocks = flow.cfg.reach([found.header], |block| {
-            arms.contains(&block) || !(found.contains(block) || is_stepping_stone(block))
-        });
+        let blocks = flow
+            .cfg
+            .reach([header], |block| arms.contains(&block) || !(found.contains(block) || is_stepping_stone(block)));
         let mut exits: Vec<(BlockId, f64)> = Vec::new();
         for edge in blocks.iter().flat_map(|&from| flow.cfg.successors(from).iter().map(move |&to| (from, to))) {
             match exits.iter_mut().find(|(target, _)| *target == edge.1) {
@@ -84,7 +91,7 @@ impl Cycle {
         }
         exits.sort_by(|a, b| b.1.total_cmp(&a.1));
         let arms = exits.iter().map(|exit| exit.0).filter(|target| arms.contains(target)).collect();
-        Cycle { header: found.header, blocks, exits, arms }
+        Cycle { header, blocks, exits, arms }
     }
 
     /// Whether several heavy arms compete, so that a round should run only the most wanted.

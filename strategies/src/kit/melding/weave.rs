@@ -130,7 +130,7 @@ impl Weaver<'_> {
         }
         for (a, b) in wanted {
             if !self.merged[0].contains_key(&a) && !self.merged[1].contains_key(&b) {
-                let merged = if a == b { a } else { self.body.new_reg(self.body.type_of(a)) };
+                let merged = if a == b { a } else { self.body.new_reg(self.body.type_of(a).untyped()) };
                 self.merged[0].insert(a, merged);
                 self.merged[1].insert(b, merged);
             }
@@ -214,8 +214,11 @@ impl Weaver<'_> {
                 let [a, b] = [(0, a), (1, b)]
                     .map(|(side, operand)| operand.reg().map_or(operand.clone(), |reg| self.renamed(side, reg).into()));
                 let ty = literal_type.unwrap_or(Type::B32);
-                let wider =
-                    a.reg().or(b.reg()).map(|reg| self.body.type_of(reg)).filter(|own| own.bytes() != ty.bytes());
+                let wider = a
+                    .reg()
+                    .or(b.reg())
+                    .map(|reg| self.body.type_of(reg).untyped())
+                    .filter(|own| own.bytes() != ty.bytes());
                 self.select(wider.unwrap_or(if matches!(ty, Type::F32 | Type::F64) { ty } else { ty.untyped() }), a, b)
                     .into()
             }
@@ -247,7 +250,7 @@ impl Weaver<'_> {
             if own[0] == own[1] {
                 return own[0];
             }
-            let result = if guarded { self.source(a, b) } else { self.body.new_reg(self.body.type_of(a)) };
+            let result = if guarded { self.source(a, b) } else { self.body.new_reg(self.body.type_of(a).untyped()) };
             unpaired.push((result, own));
             result
         });
