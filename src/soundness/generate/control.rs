@@ -37,6 +37,7 @@ impl Writer {
             9 => self.switch(source, count, &inner),
             10 => self.twins(source, &inner),
             11 if self.features.irreducible => self.two_entry_loop(&inner),
+            11 => self.loops_with_one_header(count, &inner),
             _ => self.uneven_loop(source, count, &inner),
         }
     }
@@ -123,6 +124,8 @@ impl Writer {
             let table = self.fresh("TABLE");
             emit!(self, "{table}: .branchtargets {};", labels.join(", "));
             emit!(self, "brx.idx {index}, {table};");
+        } else if self.chance(35) {
+            self.compare_chain(&index, &labels);
         } else {
             self.compare_tree(&index, 0, &labels);
         }
@@ -136,6 +139,17 @@ impl Writer {
             }
         }
         self.place(&join);
+    }
+
+    /// Tests for each of some scattered values in turn, negative ones too; the last case is the default.
+    fn compare_chain(&mut self, index: &str, labels: &[String]) {
+        let (step, first) = (self.pick(&[1, 1, 3, 1000]), self.pick(&[0, 0, -2, 40]));
+        let value = self.compute("%t", "mad.lo.s32", format!("{index}, {step}, {first}"));
+        for (label, case) in labels[..labels.len() - 1].iter().zip(0..) {
+            let is_case = self.compute("%p", "setp.eq.s32", format!("{value}, {}", first + step * case));
+            emit!(self, "@{is_case} bra {label};");
+        }
+        emit!(self, "bra {};", labels[labels.len() - 1]);
     }
 
     fn compare_tree(&mut self, index: &str, first: usize, labels: &[String]) {
@@ -212,6 +226,19 @@ impl Writer {
             0 => self.absorb(&counter),
             1 => emit!(self, "mov.u32 %mode, {counter};"),
             _ => {}
+        }
+    }
+
+    /// An inner and an outer loop that start at the same instruction, as compilers leave them.
+    pub fn loops_with_one_header(&mut self, most: u32, half: Inside) {
+        let (top, most, trips) = (self.fresh("LOOP"), self.affordable(most), self.compute("%t", "mov.u32", "0"));
+        self.place(&top);
+        emit!(self, "add.u32 {trips}, {trips}, 1;");
+        for percent in [60, 85] {
+            self.repeated(most, half);
+            let wants = self.condition(Source::State, percent);
+            let again = self.compute("%p", "setp.lt.and.u32", format!("{trips}, {most}, {wants}"));
+            emit!(self, "@{again} bra {top};");
         }
     }
 

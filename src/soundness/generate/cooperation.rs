@@ -1,6 +1,7 @@
 //! Statements in which threads work together. They stand only where the whole block arrives.
 
 use super::control::Inside;
+use super::operations::TABLE;
 use super::writer::{Writer, emit};
 
 impl Writer {
@@ -25,6 +26,25 @@ impl Writer {
             }
             _ => phase(self),
         }
+    }
+
+    /// Fills the shared table. Usually every block gets the same contents, but not always.
+    pub fn fill_table(&mut self) {
+        let (top, end, at) = (self.fresh("FILL"), self.fresh("FILLED"), self.compute("%t", "mov.u32", "%thread"));
+        let term = self.pick(&["%salt", "%salt", "%thread", "%threads", "%ctaid.x", "%nctaid.x", "%laneid"]);
+        let term = self.compute("%t", "mov.u32", term);
+        self.place(&top);
+        let full = self.compute("%p", "setp.ge.u32", format!("{at}, {TABLE}"));
+        emit!(self, "@{full} bra {end};");
+        let [from, to] =
+            ["%table", "%shared"].map(|base| self.compute("%a", "mad.wide.u32", format!("{at}, 4, {base}")));
+        let word = self.compute("%t", "ld.global.u32", format!("[{from}]"));
+        emit!(self, "add.u32 {word}, {word}, {term};");
+        emit!(self, "st.shared.u32 [{to}], {word};");
+        emit!(self, "add.u32 {at}, {at}, %threads;");
+        emit!(self, "bra {top};");
+        self.place(&end);
+        emit!(self, "bar.sync 0;");
     }
 
     fn cooperate(&mut self) {

@@ -44,7 +44,10 @@ fn sparse_work(writer: &mut Writer) {
         match (writer.within(0..=3), writer.exits.first().cloned()) {
             (0, Some(exit)) => {
                 emit!(writer, "@!{condition} bra {exit};");
-                writer.heavy();
+                for _ in 0..writer.within(1..=3) {
+                    writer.heavy();
+                    writer.leave();
+                }
             }
             (1, _) => writer.branch(&condition, &Writer::heavy, Some(&light)),
             _ => writer.branch(&condition, &Writer::heavy, None),
@@ -97,7 +100,11 @@ fn nested_loops(writer: &mut Writer) {
         }
         light(writer);
     };
-    if writer.chance(60) { writer.counted_loop("5", 5, &round) } else { writer.uneven_loop(Source::Key, 6, &round) }
+    match writer.within(0..=9) {
+        0 => writer.loops_with_one_header(24, &light),
+        1..=5 => writer.counted_loop("5", 5, &round),
+        _ => writer.uneven_loop(Source::Key, 6, &round),
+    }
 }
 
 fn rare_work_in_a_loop(writer: &mut Writer) {

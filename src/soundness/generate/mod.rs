@@ -43,13 +43,16 @@ impl RandomKernel {
             calls: writer.chance(25),
             recursion: writer.chance(4),
             own_shared_word: writer.chance(if launch.items == Items::Cooperative { 40 } else { 4 }),
+            shared_table: writer.chance(12) && launch.items != Items::Cooperative,
             stores: writer.chance(70),
             rewrites_key: writer.chance(20),
             positions: writer.chance(if launch.items == Items::Strided { 25 } else { 70 }),
             lane_numbers: writer.chance(15),
             irreducible: writer.chance(25),
         };
-        let uses_shared = launch.items == Items::Cooperative || writer.features.own_shared_word;
+        writer.features.own_shared_word &= !writer.features.shared_table;
+        let Features { own_shared_word, shared_table, .. } = writer.features;
+        let uses_shared = launch.items == Items::Cooperative || own_shared_word || shared_table;
         writer.prologue(&launch, uses_shared);
         writer.items(&launch, family);
         let workload = launch.workload(&format!("random-{seed}.ptx"), uses_shared);
@@ -114,6 +117,10 @@ impl Writer {
         emit!(self, "mov.u32 %threads, {threads};");
         if uses_shared {
             emit!(self, "mov.u64 %shared, words;");
+        }
+        if self.features.shared_table {
+            self.fill_table();
+        } else if uses_shared {
             emit!(self, "mad.wide.u32 %own_shared, %thread, 4, %shared;");
             emit!(self, "st.shared.u32 [%own_shared], %thread;");
         }

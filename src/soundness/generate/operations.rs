@@ -85,6 +85,7 @@ impl Writer {
             0..=2 => self.other_types(),
             3 => self.guarded(),
             4 if has.positions => self.position(),
+            5 | 6 | 23 if has.shared_table => self.look_up(),
             5 | 6 => self.load(),
             7 => self.guarded_load(),
             8..=10 if has.stores => self.own_memory(),
@@ -208,6 +209,12 @@ impl Writer {
         let address =
             if mnemonic.contains("const") { self.word_in("%primes", 4) } else { self.word_in("%table", TABLE) };
         let word = self.compute("%t", mnemonic, format!("[{address}]"));
+        self.absorb(&word);
+    }
+
+    fn look_up(&mut self) {
+        let address = self.word_in("%shared", TABLE);
+        let word = self.compute("%t", "ld.shared.u32", format!("[{address}]"));
         self.absorb(&word);
     }
 

@@ -26,6 +26,8 @@ pub struct Features {
     pub calls: bool,
     pub recursion: bool,
     pub own_shared_word: bool,
+    /// A table that the block copies to shared memory before all else, and then only reads.
+    pub shared_table: bool,
     pub stores: bool,
     pub rewrites_key: bool,
     pub positions: bool,
