@@ -95,12 +95,18 @@ fn instruction(module: &Module, body: &Body, inst: &Inst) -> Result<(), String> 
     }
     for (operand, number) in inst.operands.iter().zip(1..) {
         if let (Some(reg), Some(wanted)) = (operand.reg(), inst.operand_type(number - 1))
-            && body.type_of(reg).untyped() != wanted.untyped()
+            && !fits(body.type_of(reg), wanted)
         {
             return Err(format!("operand {number} is a .{} register, not .{wanted}", body.type_of(reg)));
         }
     }
     Ok(())
+}
+
+/// Sizes must agree, and so must float against integer, unless either side is untyped.
+fn fits(reg: Type, wanted: Type) -> bool {
+    let either_untyped = reg == reg.untyped() || wanted == wanted.untyped();
+    reg.untyped() == wanted.untyped() && (either_untyped || reg.is_float() == wanted.is_float())
 }
 
 fn call(module: &Module, inst: &Inst) -> Result<(), String> {

@@ -43,7 +43,13 @@ fn can_inline(module: &Module, callee: &Function) -> bool {
     let Some(body) = &callee.body else { return false };
     let named = body.insts().flat_map(Inst::symbols).map(Name::as_str);
     let escapes = |inst: &Inst| matches!(inst.opcode.as_str(), "alloca" | "stacksave" | "stackrestore");
-    !module.reachable(named).contains(&callee.name)
+    let is_parameter =
+        |name: &Name| callee.params.iter().chain(&callee.results).any(|parameter| parameter.name == *name);
+    let takes_address =
+        |inst: &Inst| inst.operands.iter().any(|it| matches!(it, Operand::Symbol(name, _) if is_parameter(name)));
+    let reads_through = |inst: &Inst| inst.space() == Some(Space::Param) && inst.symbols().is_empty();
+    !(body.insts().any(takes_address) && body.insts().any(reads_through))
+        && !module.reachable(named).contains(&callee.name)
         && !body.variables.iter().any(|variable| variable.space == Space::Shared)
         && !body.insts().any(escapes)
 }
