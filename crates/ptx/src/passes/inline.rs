@@ -48,10 +48,10 @@ fn can_inline(module: &Module, callee: &Function) -> bool {
     let takes_address =
         |inst: &Inst| inst.operands.iter().any(|it| matches!(it, Operand::Symbol(name, _) if is_parameter(name)));
     let reads_through = |inst: &Inst| inst.space() == Some(Space::Param) && inst.symbols().is_empty();
-    !(body.insts().any(takes_address) && body.insts().any(reads_through))
-        && !module.reachable(named).contains(&callee.name)
-        && !body.variables.iter().any(|variable| variable.space == Space::Shared)
-        && !body.insts().any(escapes)
+    let recurses = module.reachable(named).contains(&callee.name);
+    let has_shared = body.variables.iter().any(|variable| variable.space == Space::Shared);
+    let indexes_a_parameter = body.insts().any(takes_address) && body.insts().any(reads_through);
+    !(recurses || has_shared || indexes_a_parameter || body.insts().any(escapes))
 }
 
 /// Replaces one call by a copy of its callee, and gives the `.param` variables that joined the two.
