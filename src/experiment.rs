@@ -181,6 +181,14 @@ impl Experiment {
         let machines = machines(document, &file, choices)?;
 
         check_figures(document, &file, &workloads, &axes)?;
+        for figure in file.figure.iter().filter(|_| choices.machine.is_none()) {
+            let names = || machines.iter().map(|machine| &machine.name);
+            if let Some(against) =
+                figure.get_ref().against.as_ref().filter(|&against| names().all(|name| name != against))
+            {
+                return Err(document.error(figure.span(), reconverge_plan::unknown("machine", against, names())));
+            }
+        }
         let figures = figures(document)?;
         let traced = figures.iter().any(|figure| figure.kind == Kind::Warp);
 

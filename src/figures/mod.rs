@@ -71,7 +71,8 @@ fn drawing<'a>(figure: &'a Figure, rows: &[&'a Row], all: &[Row]) -> Box<dyn Dra
 
 /// Writes a figure's files and gives its wider SVG, or says why there is nothing to draw.
 fn write_one(figure: &Figure, all: &[Row], out: &Path) -> Result<std::result::Result<String, &'static str>> {
-    let rows = select::select(figure, all);
+    let selected = select::select(figure, all);
+    let rows: Vec<&Row> = selected.iter().collect();
     if rows.len() > MAX_ROWS {
         return Ok(Err("it would show more than 20,000 rows; narrow it with `workloads`, `strategies` or `at`"));
     }

@@ -2,32 +2,57 @@
 //!
 //! Whatever differs between the rows shows in some label, so two rows are averaged only if they differ in seed alone.
 
-use super::spec::{BEST, Figure, Quantity};
+use super::spec::{BEST, Figure, Kind, Quantity};
 use crate::results::{Row, Status, describe_params};
+use reconverge_plan::Number;
 use std::collections::{BTreeSet, HashMap};
 
-/// The rows that a figure shows.
-pub fn select<'a>(figure: &Figure, rows: &'a [Row]) -> Vec<&'a Row> {
+/// The rows that a figure shows, as it shows them.
+pub fn select(figure: &Figure, all: &[Row]) -> Vec<Row> {
+    let holds = |row: &&Row| {
+        let is_at =
+            |(name, value): (&String, &Number)| row.params.get(name).is_none_or(|own| own.as_f64() == value.as_f64());
+        (figure.workloads.is_empty() || figure.workloads.contains(&row.workload)) && figure.at.iter().all(is_at)
+    };
     let mut best: HashMap<String, &Row> = HashMap::new();
     if figure.strategies.iter().any(|strategy| strategy == BEST) {
-        for row in rows.iter().filter(|row| row.speedup.is_some() && !row.variant) {
+        for row in all.iter().filter(|row| row.speedup.is_some() && !row.variant) {
             let known = best.entry(row.job()).or_insert(row);
             *known = if row.speedup > known.speedup { row } else { known };
         }
     }
-    let shown = |row: &&Row| {
-        let named = |wanted: &String| match wanted.as_str() {
-            BEST => best.get(&row.job()).is_some_and(|best| std::ptr::eq(*best, *row)),
-            wanted => wanted == row.strategy || wanted == without_knobs(&row.strategy, |_| true),
-        };
-        let holds = |(name, value): (&String, &reconverge_plan::Number)| {
-            row.params.get(name).is_none_or(|own| own.as_f64() == value.as_f64())
-        };
-        (figure.workloads.is_empty() || figure.workloads.contains(&row.workload))
-            && (figure.strategies.is_empty() || figure.strategies.iter().any(named))
-            && figure.at.iter().all(holds)
-    };
-    rows.iter().filter(shown).collect()
+    // Where strategies are series or panels, the best ones are a series of their own; elsewhere they keep their names.
+    let as_series = matches!(figure.kind, Kind::Bars | Kind::Sweep | Kind::Heatmap);
+    let mut rows = Vec::new();
+    for row in all.iter().filter(holds) {
+        let named = |wanted: &String| *wanted == row.strategy || *wanted == without_knobs(&row.strategy, |_| true);
+        let is_best = best.get(&row.job()).is_some_and(|best| std::ptr::eq(*best, row));
+        if figure.strategies.is_empty() || figure.strategies.iter().any(named) || (is_best && !as_series) {
+            rows.push(row.clone());
+        }
+        if is_best && as_series {
+            rows.push(Row { strategy: BEST.into(), ..row.clone() });
+        }
+    }
+    if let Some(machine) = &figure.against {
+        rebase(&mut rows, all, machine);
+    }
+    rows
+}
+
+/// Makes each speed-up one over the baseline on `machine`. Baselines then have speed-ups worth showing.
+fn rebase(rows: &mut [Row], all: &[Row], machine: &str) {
+    let task = |row: &Row| format!("{:?}", (&row.workload, &row.device, &row.settings));
+    let references = all.iter().filter(|row| row.is_baseline() && row.machine == machine);
+    let times: HashMap<String, Option<f64>> = references.map(|row| (task(row), row.time_ms)).collect();
+    for row in rows {
+        let reference = times.get(&task(row)).copied().flatten();
+        row.speedup = row.speedup.and(reference).zip(row.time_ms).map(|(reference, own)| reference / own);
+        row.speedup_interval = None;
+        if row.is_baseline() {
+            row.strategy = "as written".into();
+        }
+    }
 }
 
 /// Each stage of a spec: its strategy and its `knob=value` settings.

@@ -47,6 +47,8 @@ pub struct Figure {
     pub x: Option<String>,
     pub y: Option<String>,
     pub series: Option<String>,
+    /// The machine whose baseline all speed-ups are over.
+    pub against: Option<String>,
     pub x_label: Option<String>,
     #[serde(default)]
     pub log_x: bool,

@@ -155,3 +155,16 @@ fn every_kind_of_figure_is_drawn_from_a_run() {
     let line = format!("ragged,8,queue,ok,{}", &rows[2]["speedup"].to_string()[..4]);
     assert_has(sandbox.read("out/knob.csv"), &line);
 }
+
+#[test]
+fn a_figure_can_set_the_best_strategy_against_another_machine() {
+    let sandbox = Sandbox::new();
+    let file =
+        "workloads = ['dispatch']\nstrategies = ['sort']\nparams = { n = 8192 }\nmachines = ['h100', 'h100-ideal']";
+    let figure = "{ name = 'f', kind = 'heatmap', x = 'machine', against = 'h100', strategies = ['baseline', 'best'] }";
+    let rows = sandbox.write("e.toml", format!("{file}\nfigure = [{figure}]")).json("run e.toml --out out");
+    let over_h100 =
+        |row: usize| (rows[0]["time_ms"].as_f64().unwrap() / rows[row]["time_ms"].as_f64().unwrap()).to_string();
+    assert_has(sandbox.read("out/f.csv"), &format!("as written,h100-ideal,dispatch,ok,{}", &over_h100(2)[..5]));
+    assert_has(sandbox.read("out/f.csv"), &format!("best,h100,dispatch,ok,{}", &over_h100(1)[..5]));
+}
