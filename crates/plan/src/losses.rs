@@ -6,7 +6,7 @@
 
 use crate::{BlockCounts, Plan, Profile};
 use reconverge_ptx::analysis::{Cfg, Dominators, Loops};
-use reconverge_ptx::{BlockId, Body, Effect, Name, Origin};
+use reconverge_ptx::{BlockId, Body, Effect, FunctionKind, Name, Origin};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ pub struct Site {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SiteKind {
-    /// An `if`, or a whole tree of compares such as a `switch`.
+    /// An `if`, or a whole tree of compares such as a `switch`; with no arms, a call through a pointer.
     Branch {
         /// The blocks that end in the tree's branches.
         compares: Vec<BlockId>,
@@ -59,8 +59,52 @@ impl Plan {
                 sites.extend(Attribution::new(name, body, counts, profile.warp_width).sites(work));
             }
         }
+        sites.extend(self.indirect_calls(profile));
         sites.sort_by(|a, b| b.lost.total_cmp(&a.lost));
         sites
+    }
+
+    /// A call through a pointer is a branch with no arms of its own. The calls share the idle lanes that the
+    /// functions which nothing calls by name start with.
+    fn indirect_calls(&self, profile: &Profile) -> Vec<Site> {
+        let (mut calls, mut named) = (Vec::new(), Vec::new());
+        for (function, counts) in &profile.functions {
+            let blocks = self
+                .module
+                .function(function)
+                .into_iter()
+                .flat_map(|function| &function.body)
+                .flat_map(|body| &body.blocks);
+            for ((code, counts), block) in
+                blocks.zip(counts).zip((0..).map(BlockId)).filter(|((_, counts), _)| counts.warps > 0)
+            {
+                for (inst, call) in code.insts.iter().filter_map(|inst| Some((inst, inst.call()?))) {
+                    match call.callee.symbol() {
+                        Some(name) => named.push(name),
+                        None => calls.push((function, block, &inst.origin, counts)),
+                    }
+                }
+            }
+        }
+        let width = f64::from(profile.warp_width);
+        let is_target = |name: &&Name| {
+            !named.contains(name) && self.module.function(name).is_some_and(|it| it.kind == FunctionKind::Device)
+        };
+        let targets = profile.functions.iter().filter(|(name, _)| is_target(name)).map(|(_, counts)| counts);
+        let (work, slots) = targets.fold((0.0, 0.0), |(work, slots), counts| {
+            let own: f64 = counts.iter().map(BlockCounts::work).sum();
+            (work + own, slots + own * dilution(&counts[0], width))
+        });
+        let lanes: u64 = calls.iter().map(|call| call.3.lanes).sum();
+        let site = |(function, block, origin, counts): (&Name, BlockId, &Origin, &BlockCounts)| Site {
+            function: function.clone(),
+            block,
+            kind: SiteKind::Branch { compares: Vec::new(), arms: Vec::new(), join: None, within: None },
+            origin: origin.clone(),
+            lost: (slots - work * dilution(counts, width)) * counts.lanes as f64 / lanes as f64,
+            efficiency: work / slots.max(1.0),
+        };
+        calls.into_iter().map(site).filter(|site| site.lost >= 1.0).collect()
     }
 
     /// The thread instructions of each block of a function, with those of the functions that it calls, which run
@@ -97,6 +141,11 @@ impl Plan {
     }
 }
 
+/// Lane slots for each active lane.
+fn dilution(counts: &BlockCounts, width: f64) -> f64 {
+    width * counts.warps as f64 / counts.lanes.max(1) as f64
+}
+
 /// A site before it is described: its block, and whether it is a loop.
 type Key = (BlockId, bool);
 
@@ -127,9 +176,8 @@ impl<'a> Attribution<'a> {
         self.loops.innermost(block).map(|found| found.header)
     }
 
-    /// Lane slots for each active lane.
     fn dilution(&self, block: BlockId) -> f64 {
-        self.width * self.counts(block).warps as f64 / self.counts(block).lanes.max(1) as f64
+        dilution(self.counts(block), self.width)
     }
 
     /// The block that this one hangs below, and the site to blame for having fewer lanes than that.

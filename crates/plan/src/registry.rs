@@ -66,8 +66,8 @@ impl Registry {
         let mut result = Rewritten { plan: plan.clone(), notes: Vec::new() };
         for stage in spec.stages.iter().filter(|stage| stage.strategy != "baseline") {
             let strategy = self.get(&stage.strategy).map_err(Failure::Broken)?;
-            let plan = result.plan.normalised();
-            let profile = bench.profile(&plan).map_err(|error| match error.kind {
+            let normal = result.plan.normalised();
+            let profile = bench.profile(&normal).map_err(|error| match error.kind {
                 RunErrorKind::Unsupported => {
                     Failure::Declined { reason: format!("no profile: {}", error.message), origin: error.origin }
                 }
@@ -75,12 +75,15 @@ impl Registry {
             })?;
             let context = Context { machine, profile: &profile, options: &stage.options, bench, registry: self };
             let blame = |problem: &str| Failure::Broken(format!("`{}` {problem}", stage.strategy));
-            let Rewritten { mut plan, notes } = catch_unwind(AssertUnwindSafe(|| strategy.rewrite(plan, &context)))
-                .unwrap_or_else(|_| Err(blame("panicked")))?;
+            let Rewritten { mut plan, notes } =
+                catch_unwind(AssertUnwindSafe(|| strategy.rewrite(normal.clone(), &context)))
+                    .unwrap_or_else(|_| Err(blame("panicked")))?;
             plan.prune();
             plan.verify_rewrite_of(&result.plan)
                 .map_err(|problem| blame(&format!("wrote a broken plan: {problem}")))?;
-            result.plan = plan;
+            if plan != normal {
+                result.plan = plan;
+            }
             result.notes.extend(notes);
         }
         Ok(result)

@@ -31,6 +31,11 @@ pub fn may_touch_local(body: &Body, inst: &Inst) -> bool {
         && (generic || (inst.space() == Some(Space::Local) && inst.address().is_some()))
 }
 
+/// As [`Provenance::local_accesses`].
+pub fn local_accesses(plan: &Plan, flow: &Flow) -> Vec<Point> {
+    Provenance { plan, flow, polynomials: &Polynomials::new(flow) }.local_accesses()
+}
+
 /// Traces addresses back to the plan's buffers and the kernel's variables.
 pub struct Provenance<'a> {
     /// The plan whose kernel is traced.
@@ -61,6 +66,23 @@ impl Provenance<'_> {
             }
         }
         Some(found)
+    }
+
+    /// The accesses that may touch a local array whose contents could matter later.
+    ///
+    /// That leaves out those of `sinf` and `cosf`. For a huge argument they fill an array from a table of 2/pi and
+    /// read it back at once, so nearly every kernel that calls them has local memory.
+    pub fn local_accesses(&self) -> Vec<Point> {
+        let reads_the_table = |point: &Point| {
+            self.targets(*point).is_some_and(|names| names.iter().any(|name| name == "__cudart_i2opi_f"))
+        };
+        let loads = self.flow.insts().filter(|(_, inst)| inst.effect() == Effect::Load).map(|(point, _)| point);
+        let reductions: Vec<Point> = loads.filter(reads_the_table).collect();
+        let is_scratch =
+            |point: &Point| reductions.iter().any(|start| self.flow.dominators.dominates(start.block, point.block));
+        let accesses =
+            self.flow.insts().filter(|(_, inst)| may_touch_local(self.flow.body, inst)).map(|(point, _)| point);
+        accesses.filter(|point| !is_scratch(point)).collect()
     }
 
     /// The variable that an atom is the address of, or the buffers that the launches pass in it.

@@ -4,7 +4,7 @@
 //! differs from the profiled one can cost time but never an item.
 
 use super::emit::{count_up, run, test, typed, value, when};
-use super::memory::may_touch_local;
+use super::memory::local_accesses;
 use super::state::{Slot, State};
 use super::{Arm, Kernel, Result};
 use reconverge_plan::{Failure, Site};
@@ -37,20 +37,17 @@ pub fn heavy_arms(kernel: &Kernel, site: &Site) -> Result<Vec<Arm>> {
 /// if the other thread runs the `same_kernel`, where they have the same addresses.
 pub fn suspended_at(kernel: &Kernel, arms: Vec<Arm>, item: Reg, same_kernel: bool) -> Result<Vec<(Arm, State)>> {
     let flow = Flow::new(&kernel.body);
-    let local_use = |blocks: BlockSet| {
-        let mut insts = blocks.into_iter().flat_map(|block| &kernel.body[block].insts);
-        insts.find(|inst| may_touch_local(&kernel.body, inst))
-    };
+    let locals = local_accesses(&kernel.plan, &flow);
+    let local_use = |blocks: BlockSet| locals.iter().find(|point| blocks.contains(&point.block));
     let with_state = |arm: Arm| {
         let state = State::at(&flow, arm.start, item, |_| true);
         let before = local_use(flow.cfg.reach_back(arm.from.iter().copied(), |_| false));
-        match local_use(flow.cfg.reach([arm.start], |_| false)) {
-            Some(_) if same_kernel && before.is_some() => Ok((arm, state.with_locals(&flow))),
-            Some(inst) if !same_kernel && (before.is_some() || state.may_hold_local_address(&flow, arm.start)) => {
-                Err(Failure::declined_at(
-                    &inst.origin,
-                    "this may use a local array that cannot follow its thread into another launch",
-                ))
+        let in_use = before.is_some() && local_use(flow.cfg.reach([arm.start], |_| false)).is_some();
+        match (same_kernel, in_use) {
+            (true, true) => Ok((arm, state.with_locals(&flow))),
+            (false, _) if in_use || state.may_hold_local_address(&flow, arm.start) => {
+                let reason = "a local array is in use here, and cannot follow its thread into another launch";
+                Err(Failure::declined_at(&kernel.body[arm.from[0]].origin, reason))
             }
             _ => Ok((arm, state)),
         }

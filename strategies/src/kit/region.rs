@@ -1,6 +1,6 @@
 //! Stretches of a kernel between barriers, which a block's threads enter together and can hand to each other.
 
-use super::memory::may_touch_local;
+use super::memory::local_accesses;
 use super::state::{Slot, State};
 use super::ties::{Change, require_free};
 use super::{Kernel, Result};
@@ -59,14 +59,12 @@ impl Errand {
     pub fn new(kernel: &Kernel, flow: &Flow, item: Reg, start: BlockId, end: BlockId) -> Result<Errand> {
         let blocks = flow.cfg.reach([start], |block| block == end);
         require_free(kernel, blocks.iter().copied(), Change::MoveInBlock)?;
-        let local = |inside: bool| {
-            flow.insts()
-                .find(|(point, inst)| blocks.contains(&point.block) == inside && may_touch_local(flow.body, inst))
-        };
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            local_accesses(&kernel.plan, flow).into_iter().partition(|point| blocks.contains(&point.block));
         let runs_again = || flow.cfg.reach([end], |_| false).contains(&start);
-        if let Some((_, inst)) = local(true).filter(|_| local(false).is_some() || runs_again()) {
+        if let Some(&point) = inside.first().filter(|_| !outside.is_empty() || runs_again()) {
             return Err(Failure::declined_at(
-                &inst.origin,
+                &flow.inst(point).origin,
                 "this may use a local array that has to stay with its thread",
             ));
         }

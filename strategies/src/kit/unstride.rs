@@ -7,7 +7,7 @@
 use super::memory::{Provenance, arguments, overlap, writes};
 use reconverge_plan::{Arg, Expr, Plan, launches};
 use reconverge_ptx::analysis::{Atom, Def, Flow, Loop, Point, Polynomial, Polynomials, Slice, Value};
-use reconverge_ptx::{BlockId, Effect, Inst, Terminator};
+use reconverge_ptx::{BlockId, Effect, Inst, Space, Terminator};
 use std::collections::HashSet;
 
 /// The plan with its kernel's grid-stride loop run once by each thread of a larger grid, in normal form.
@@ -117,9 +117,11 @@ fn only_through_index(flow: &Flow, strided: &Loop, index: Value, tests: [BlockId
 /// Whether every access to a buffer that is stored to lies in the trip's own record, `base + size * index`.
 fn trips_are_independent(provenance: &Provenance, strided: &Loop, index: Value) -> bool {
     let Provenance { flow, polynomials, .. } = provenance;
+    let locals = provenance.local_accesses();
+    let matters = |point: &Point, inst: &Inst| inst.space() != Some(Space::Local) || locals.contains(point);
     let accesses: Vec<_> = flow
         .insts()
-        .filter(|(_, inst)| inst.address().is_some())
+        .filter(|(point, inst)| inst.address().is_some() && matters(point, inst))
         .map(|(point, inst)| (point, inst, provenance.targets(point)))
         .collect();
     let record = |point: Point, inst: &Inst| {
@@ -147,9 +149,9 @@ fn trips_are_independent(provenance: &Provenance, strided: &Loop, index: Value) 
         inst.effect() == Effect::Atomic && !inst.has("exch") && !inst.has("cas") && unread()
     };
     accesses.iter().filter(|(_, inst, _)| writes(inst)).all(|(point, write, written)| {
-        let mut others = accesses.iter().filter(|(_, inst, targets)| {
-            overlap(written, targets) && inst.space() != Some(reconverge_ptx::Space::Param)
-        });
+        let mut others = accesses
+            .iter()
+            .filter(|(_, inst, targets)| overlap(written, targets) && inst.space() != Some(Space::Param));
         match record(*point, write) {
             Some(own) => others.all(|(point, inst, _)| record(*point, inst).as_ref() == Some(&own)),
             None => others.all(|(point, inst, _)| accumulates(*point, inst) && inst.modifiers == write.modifiers),

@@ -7,7 +7,7 @@ use crate::kit::emit::value;
 use crate::kit::memory::{Provenance, overlap, writes};
 use crate::kit::{Kernel, Result, weight};
 use reconverge_plan::{Failure, Site, SiteKind};
-use reconverge_ptx::analysis::{BlockSet, Flow, Point, Polynomials, Slice};
+use reconverge_ptx::analysis::{Atom, BlockSet, Flow, Point, Polynomials, Slice, Value};
 use reconverge_ptx::passes::simplify;
 use reconverge_ptx::{BlockId, Body, Cursor, Effect, Inst, Operand, Space, Terminator, Type};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +15,8 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Costs up to two to this power are told apart.
 const OCTAVES: u32 = 18;
 const MAX_PATHS: u32 = 64;
+/// Function pointers are hashed to this many paths: a prime, as they are evenly spaced.
+const CALLEES: u32 = 89;
 
 /// How a site feeds the key.
 #[derive(Clone)]
@@ -23,6 +25,8 @@ pub enum Tag {
     Path(Vec<Vec<(BlockId, BlockId)>>),
     /// The value that a `switch` tests.
     Cases(Cases),
+    /// The pointer that the instruction here calls through.
+    Callee(Point),
     /// The trips are worked out during the first.
     Counted(Counter),
     /// The loop's slice is run, and its trips counted.
@@ -36,11 +40,20 @@ impl Tag {
         let SiteKind::Branch { compares, .. } = &site.kind else {
             return Ok(counted_exit(kernel, flow, polynomials, &nest).map_or(Tag::Run, Tag::Counted));
         };
-        if !compares.iter().all(|&block| is_settled(flow, polynomials, block, &nest)) {
+        let pointer =
+            |(point, inst): (Point, &Inst)| Some((point, flow.ssa.use_of(point, inst.call()?.callee.reg()?)?));
+        let call = flow.insts_of(site.block).find_map(pointer).filter(|_| compares.is_empty());
+        let is_fixed = |(_, callee): (Point, Value)| {
+            nest.iter().all(|around| polynomials.is_invariant(&Atom::Value(callee), around))
+        };
+        if !call.is_none_or(is_fixed) || !compares.iter().all(|&block| is_settled(flow, polynomials, block, &nest)) {
             return Err(Failure::declined_at(
                 &site.origin,
                 "this branch goes another way from trip to trip, so no order suits it",
             ));
+        }
+        if let Some((point, _)) = call {
+            return Ok(Tag::Callee(point));
         }
         let arms = kernel.arms(site);
         let edges = arms.iter().rev().map(|arm| arm.from.iter().map(|&from| (from, arm.start)).collect());
@@ -117,6 +130,19 @@ impl Tagged {
                 Tag::Cases(cases) => {
                     cases.add_number(cursor.go_to(in_first_trip(site.block)), path, paths)?;
                     paths = paths.saturating_mul(cases.count);
+                }
+                Tag::Callee(call) => {
+                    let callee = flow.inst(*call).call().map(|call| call.callee.clone()).unwrap_or(Operand::Int(0));
+                    let block = in_first_trip(call.block);
+                    let rest = cursor.body[block].insts.split_off(call.index);
+                    cursor.go_to(block).emit(format!(
+                        "{{ .reg .b64 hash; .reg .b32 number;
+                            rem.u64 hash, {callee}, {CALLEES};
+                            cvt.u32.u64 number, hash;
+                            mad.lo.u32 {path}, number, {paths}, {path}; }}"
+                    ))?;
+                    cursor.body[block].insts.extend(rest);
+                    paths = paths.saturating_mul(CALLEES);
                 }
                 Tag::Counted(counter) => counter.add_trips(
                     &mut cursor,
