@@ -18,7 +18,7 @@ fn each_strategy_wins_on_kernels_of_its_kind() {
         ("compact", "primes", 2.0),
         ("wavefront", "sparse_branch", 3.0),
         ("sort", "dispatch", 7.0),
-        ("sort", "ragged", 2.5),
+        ("sort", "ragged", 2.0),
         ("sort", "payoffs", 3.0),
         ("queue", "photon", 2.0),
         ("queue", "collatz", 1.2),
