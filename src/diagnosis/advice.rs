@@ -121,6 +121,7 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str>
             let around = within.and_then(|header| loops.headed_by(header)).into_iter().flat_map(|found| &found.blocks);
             let has_barrier = around.flat_map(|&block| &body[block].insts).any(|inst| inst.effect() == Effect::Barrier);
             match (heavy, within.is_some() && !has_barrier) {
+                _ if arms.is_empty() => "lanes call different functions here; try `sort`, which groups threads by them",
                 (0, _) => "this branch is too short to regroup threads for; `meld` or `predicate` may save a little",
                 (1, false) => "few lanes enter this branch; try `compact`, which packs them into full warps",
                 (1, true) => "a few lanes at a time take this branch; try `delay`, which makes them wait for company",

@@ -72,17 +72,27 @@ impl Bench for Inputs {
     }
 }
 
-fn rewrite(spec: &str, code: &str) -> Result<Rewritten, Failure> {
+fn apply(spec: &str, plan: &Plan) -> Result<Rewritten, Failure> {
     let registry = reconverge_strategies::registry();
-    registry.apply(&registry.parse(spec).unwrap(), &plan(code), &Machine::h100(), &Inputs::mixed())
+    registry.apply(&registry.parse(spec).unwrap(), plan, &Machine::h100(), &Inputs::mixed())
 }
 
-/// The rewrite, having checked it on the profiled input and on inputs that would overflow any queue sized for that.
-fn checked(spec: &str, code: &str) -> String {
-    let Rewritten { plan: rewritten, notes } = rewrite(spec, code).unwrap();
+/// On the profiled input, and on inputs that would overflow any queue sized for that.
+fn assert_same_outputs(rewritten: &Plan, original: &Plan) {
     for inputs in [Inputs::mixed(), Inputs::new(|_| 1), Inputs::new(|_| 63), Inputs::new(|i| i % 7)] {
-        assert_eq!(inputs.run(&rewritten).unwrap().outputs, inputs.run(&plan(code)).unwrap().outputs, "{spec}");
+        assert_eq!(
+            inputs.run(rewritten).unwrap().outputs,
+            inputs.run(original).unwrap().outputs,
+            "{}",
+            rewritten.kernel
+        );
     }
+}
+
+/// The notes and the code of a rewrite that keeps the outputs.
+fn checked(spec: &str, code: &str) -> String {
+    let Rewritten { plan: rewritten, notes } = apply(spec, &plan(code)).unwrap();
+    assert_same_outputs(&rewritten, &plan(code));
     format!("{}\n\n{}", notes.join("\n"), rewritten.module.without_lines())
 }
 
@@ -141,10 +151,7 @@ fn a_table_in_shared_memory_does_not_tie_threads_but_a_value_from_the_input_does
             1,
         );
         plan.module = reconverge_ptx::parse(&text, "k.ptx").unwrap();
-        let registry = reconverge_strategies::registry();
-        let rewritten = registry.apply(&registry.parse("queue").unwrap(), &plan, &Machine::h100(), &Inputs::mixed())?;
-        assert_eq!(Inputs::mixed().run(&rewritten.plan)?.outputs, Inputs::mixed().run(&plan)?.outputs);
-        Ok::<(), Failure>(())
+        apply("queue", &plan).map(|rewritten| assert_same_outputs(&rewritten.plan, &plan))
     };
     assert_eq!(sharing("mul.lo.u32 t, t, t;"), Ok(()));
     assert!(sharing("mov.u32 t, %ctaid.x;").unwrap_err().to_string().contains("memory shared within a block"));
@@ -174,8 +181,30 @@ fn what_cannot_be_kept_is_declined_with_its_line() {
         ("merge-loops", UNEVEN.into(), "no uneven loop lies inside another"),
     ];
     for (spec, code, reason) in cases {
-        let failure = rewrite(spec, &code).unwrap_err();
+        let failure = apply(spec, &plan(&code)).unwrap_err();
         assert!(matches!(failure, Failure::Declined { .. }), "{spec}: {failure}");
         assert_eq!(failure.to_string(), reason, "{spec}");
     }
+}
+
+#[test]
+fn a_grid_stride_loop_gives_up_its_trips_only_if_they_are_independent() {
+    let striding = |element: &str| {
+        let text = format!(
+            ".version 8.0 .target sm_80 .address_size 64 .entry k(.param .u64 in, .param .u64 out, .param .u32 bound) {{
+            .reg .b32 i, j, n, t, x, y, stride; .reg .b64 from, at; .reg .pred p;
+            mov.u32 i, %ctaid.x; mov.u32 j, %ntid.x; mov.u32 t, %tid.x; mad.lo.u32 i, i, j, t;
+            mov.u32 t, %nctaid.x; mul.lo.u32 stride, t, j; ld.param.u32 n, [bound]; setp.ge.u32 p, i, n; @p ret;
+            trip: ld.param.u64 from, [in]; mad.wide.u32 from, i, 4, from; ld.global.u32 x, [from];
+            {element} ld.param.u64 at, [out]; mad.wide.u32 at, t, 4, at; ld.global.u32 y, [at];
+            {RARE}
+            done: add.u32 y, y, i; st.global.u32 [at], y; add.u32 i, i, stride; setp.lt.u32 p, i, n; @p bra trip; ret; }}"
+        );
+        let mut plan = plan("");
+        plan.module = reconverge_ptx::parse(&text, "k.ptx").unwrap();
+        plan.replace_launches("k", |launch| vec![Launch::linear("k", 2u32, 128u32, launch.args).into()]);
+        apply("sort:scope=tile,site=7", &plan).map(|rewritten| assert_same_outputs(&rewritten.plan, &plan))
+    };
+    assert_eq!(striding("mov.u32 t, i;"), Ok(()));
+    assert!(striding("and.b32 t, i, 255;").unwrap_err().to_string().contains("from trip to trip"));
 }

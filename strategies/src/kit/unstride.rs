@@ -10,36 +10,56 @@ use reconverge_ptx::analysis::{Atom, Def, Flow, Loop, Point, Polynomial, Polynom
 use reconverge_ptx::{BlockId, Effect, Inst, Space, Terminator};
 use std::collections::HashSet;
 
+/// A grid-stride loop. The compiler may leave several, of which a thread runs one, chosen by a parameter.
+struct Strided<'a> {
+    found: &'a Loop,
+    index: Value,
+    /// The parameter that the index stays below.
+    bound: Atom,
+    /// The block that skips the loop if the first index is out of range.
+    guard: BlockId,
+    latch: BlockId,
+    after: BlockId,
+}
+
+impl<'a> Strided<'a> {
+    fn of(flow: &Flow, polynomials: &Polynomials, found: &'a Loop) -> Option<Self> {
+        let (&[latch], &[(leaves, after)]) = (&found.latches[..], &found.exits[..]) else { return None };
+        let carried = |&&value: &&Value| matches!(flow.ssa.def(value), Def::Phi(block, _) if *block == found.header);
+        let [&index] = flow.ssa.on_entry(found.header).iter().filter(carried).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let [thread, threads, block, blocks] = ["%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x"].map(Polynomial::special);
+        let (first, stride) = (block.times(&threads).plus(&thread, 1), threads.times(&blocks));
+        (leaves == latch && polynomials.recurrence(index, found)? == (first.clone(), stride.clone())).then_some(())?;
+        let bound = bound_of(flow, polynomials, latch, found.header, &polynomials.of(index).plus(&stride, 1))?;
+        let guards = |&above: &BlockId| {
+            let only_way_in =
+                |next: BlockId| flow.cfg.predecessors(next).iter().all(|&from| from == above || from == latch);
+            let inward = flow.cfg.successors(above).iter().find(|&&next| flow.dominators.dominates(next, found.header));
+            inward.is_some_and(|&next| {
+                only_way_in(next) && bound_of(flow, polynomials, above, next, &first).as_ref() == Some(&bound)
+            })
+        };
+        let guard = flow.dominators.ancestors(found.header).skip(1).find(guards)?;
+        Some(Strided { found, index, bound, guard, latch, after })
+    }
+}
+
 /// The plan with its kernel's grid-stride loop run once by each thread of a larger grid, in normal form.
 pub fn unstride(plan: &Plan) -> Option<Plan> {
     let flow = Flow::new(plan.module.function(&plan.kernel)?.body.as_ref()?);
     let polynomials = Polynomials::new(&flow);
     let provenance = Provenance { plan, flow: &flow, polynomials: &polynomials };
-    let [strided] = flow.loops.iter().filter(|found| found.parent.is_none()).collect::<Vec<_>>()[..] else {
-        return None;
+    let outermost = flow.loops.iter().filter(|found| found.parent.is_none());
+    let loops: Vec<Strided> = outermost.map(|found| Strided::of(&flow, &polynomials, found)).collect::<Option<_>>()?;
+    let bound = &loops.first()?.bound;
+    let is_sound = |strided: &Strided| {
+        let later = flow.cfg.reach([strided.after], |_| false);
+        let is_last = loops.iter().all(|other| !later.contains(&other.latch));
+        strided.bound == *bound && is_last && trips_are_independent(&provenance, strided, &loops)
     };
-    let (&[latch], &[(leaves, after)]) = (&strided.latches[..], &strided.exits[..]) else { return None };
-    let carried = |&&value: &&Value| matches!(flow.ssa.def(value), Def::Phi(block, _) if *block == strided.header);
-    let [&index] = flow.ssa.on_entry(strided.header).iter().filter(carried).collect::<Vec<_>>()[..] else {
-        return None;
-    };
-
-    let [thread, threads, block, blocks] = ["%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x"].map(Polynomial::special);
-    let (first, stride) = (block.times(&threads).plus(&thread, 1), threads.times(&blocks));
-    (leaves == latch && polynomials.recurrence(index, strided)? == (first.clone(), stride.clone())).then_some(())?;
-    let bound = bound_of(&flow, &polynomials, latch, strided.header, &polynomials.of(index).plus(&stride, 1))?;
-    let entries: Vec<BlockId> =
-        flow.cfg.predecessors(strided.header).iter().copied().filter(|&from| from != latch).collect();
-    // A thread whose first index is out of range must skip the loop.
-    let guard = flow.dominators.ancestors(strided.header).skip(1).find(|&above| {
-        let inward = flow.cfg.successors(above).iter().find(|&&next| flow.dominators.dominates(next, strided.header));
-        inward.is_some_and(|&next| {
-            (entries == [above] || flow.cfg.predecessors(next) == [above])
-                && bound_of(&flow, &polynomials, above, next, &first) == Some(bound.clone())
-        })
-    })?;
-    (only_through_index(&flow, strided, index, [guard, latch]) && trips_are_independent(&provenance, strided, index))
-        .then_some(())?;
+    (only_through_index(&flow, &loops) && loops.iter().all(is_sound)).then_some(())?;
 
     let own = launches(&plan.steps).into_iter().filter(|launch| launch.kernel == plan.kernel);
     let in_one_dimension =
@@ -48,7 +68,7 @@ pub fn unstride(plan: &Plan) -> Option<Plan> {
         Arg::Scalar { element, value } if element.bytes() >= 4 && !element.is_float() => Some(value.clone()),
         _ => None,
     };
-    let mut counts = arguments(plan, &bound)
+    let mut counts = arguments(plan, bound)
         .filter(|_| in_one_dimension)?
         .into_iter()
         .map(scalar)
@@ -57,7 +77,9 @@ pub fn unstride(plan: &Plan) -> Option<Plan> {
 
     let (mut flat, mut function) = (plan.clone(), plan.module.function(&plan.kernel)?.clone());
     function.name = plan.module.unused_name(&format!("{}_flat", plan.kernel));
-    function.body.as_mut()?[latch].terminator = Terminator::Jump(after);
+    for strided in &loops {
+        function.body.as_mut()?[strided.latch].terminator = Terminator::Jump(strided.after);
+    }
     flat.kernel = function.name.to_string();
     flat.replace_launches(&plan.kernel, |mut launch| {
         let blocks = counts.next().unwrap_or(0u32.into()).max(0u32).div_ceil(launch.block[0].clone());
@@ -92,17 +114,20 @@ fn bound_of(
 }
 
 /// Whether nothing happens outside the loop, and nothing inside it reads the launch's shape but through the index.
-fn only_through_index(flow: &Flow, strided: &Loop, index: Value, tests: [BlockId; 2]) -> bool {
+fn only_through_index(flow: &Flow, loops: &[Strided]) -> bool {
+    let tests: Vec<BlockId> = loops.iter().flat_map(|strided| [strided.guard, strided.latch]).collect();
     let harmless = |(point, inst): (Point, &Inst)| match inst.effect() {
         Effect::Pure | Effect::Load => !inst.is_synchronising(),
-        Effect::Store | Effect::Atomic | Effect::Carry => strided.contains(point.block) && !inst.is_synchronising(),
+        Effect::Store | Effect::Atomic | Effect::Carry => {
+            flow.loops.innermost(point.block).is_some() && !inst.is_synchronising()
+        }
         _ => false,
     };
     let effects: Vec<Point> = flow.insts().filter(|(_, inst)| writes(inst)).map(|(point, _)| point).collect();
     let branches = Slice::new(flow, effects.clone(), []).branches.into_iter().filter(|block| !tests.contains(block));
     let mut pending: Vec<Value> = effects.into_iter().flat_map(|point| flow.ssa.uses(point).iter().copied()).collect();
     pending.extend(branches.filter_map(|block| flow.ssa.condition(block)));
-    let mut seen = HashSet::from([index]);
+    let mut seen: HashSet<Value> = loops.iter().map(|strided| strided.index).collect();
     while let Some(value) = pending.pop() {
         if seen.insert(value) {
             if matches!(flow.ssa.def(value), Def::Inst(point, _) if !flow.inst(*point).specials().is_empty()) {
@@ -115,10 +140,14 @@ fn only_through_index(flow: &Flow, strided: &Loop, index: Value, tests: [BlockId
 }
 
 /// Whether every access to a buffer that is stored to lies in the trip's own record, `base + size * index`.
-fn trips_are_independent(provenance: &Provenance, strided: &Loop, index: Value) -> bool {
+fn trips_are_independent(provenance: &Provenance, strided: &Strided, loops: &[Strided]) -> bool {
+    let (index, strided) = (strided.index, strided.found);
     let Provenance { flow, polynomials, .. } = provenance;
     let locals = provenance.local_accesses();
-    let matters = |point: &Point, inst: &Inst| inst.space() != Some(Space::Local) || locals.contains(point);
+    let in_another = |block: BlockId| !strided.contains(block) && loops.iter().any(|other| other.found.contains(block));
+    let matters = |point: &Point, inst: &Inst| {
+        !in_another(point.block) && (inst.space() != Some(Space::Local) || locals.contains(point))
+    };
     let accesses: Vec<_> = flow
         .insts()
         .filter(|(point, inst)| inst.address().is_some() && matters(point, inst))
