@@ -15,6 +15,13 @@ fn every_strategy_keeps_every_output_and_rewrites_its_share() {
     }
 }
 
+#[test]
+fn kernels_that_once_broke_a_strategy_do_not() {
+    let registry = strategies::registry();
+    let check = Check::new(&registry, Rig::new(Machine::h100()));
+    assert_eq!(check.run([1470, 7166, 8180].into_iter(), &|| ()).unwrap().failures, []);
+}
+
 /// A built-in strategy, with its result spoilt.
 struct Planted {
     strategy: &'static str,

@@ -37,6 +37,10 @@ pub fn rewrite(mut kernel: Kernel, site: &Site) -> Result<Rewritten> {
     let item = identity::within_block(&mut kernel)?;
     let pristine = kernel.body.clone();
     let flow = Flow::new(&pristine);
+    // In an irreducible loop, a tree of compares can reach past the point where its first branch joins.
+    if !arms.iter().all(|arm| flow.post.dominates(join, arm.start)) {
+        return Err(Failure::declined_at(&site.origin, "the sides of this branch do not meet at one point"));
+    }
     let errands =
         arms.iter().map(|arm| Errand::new(&kernel, &flow, item, arm.start, join)).collect::<Result<Vec<_>>>()?;
     let words = errands.iter().map(Errand::words).max().unwrap_or(0);
