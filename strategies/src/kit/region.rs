@@ -59,20 +59,11 @@ impl Errand {
     pub fn new(kernel: &Kernel, flow: &Flow, item: Reg, start: BlockId, end: BlockId) -> Result<Errand> {
         let blocks = flow.cfg.reach([start], |block| block == end);
         require_free(kernel, blocks.iter().copied(), Change::MoveInBlock)?;
-<<<<<<< ours
         let (inside, outside): (Vec<_>, Vec<_>) =
             local_accesses(&kernel.plan, flow).into_iter().partition(|point| blocks.contains(&point.block));
-        let runs_again = || flow.cfg.reach([end], |_| false).contains(&start);
-        if let Some(&point) = inside.first().filter(|_| !outside.is_empty() || runs_again()) {
-=======
-        let local = |inside: bool| {
-            flow.insts()
-                .find(|(point, inst)| blocks.contains(&point.block) == inside && may_touch_local(flow.body, inst))
-        };
         // On a cycle, the thread may already have run these blocks itself.
         let runs_again = || flow.cfg.reach(flow.cfg.successors(start).iter().copied(), |_| false).contains(&start);
-        if let Some((_, inst)) = local(true).filter(|_| local(false).is_some() || runs_again()) {
->>>>>>> theirs
+        if let Some(&point) = inside.first().filter(|_| !outside.is_empty() || runs_again()) {
             return Err(Failure::declined_at(
                 &flow.inst(point).origin,
                 "this may use a local array that has to stay with its thread",
