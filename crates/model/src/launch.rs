@@ -9,6 +9,8 @@ use reconverge_ptx::{Origin, demangle};
 
 /// The host memory that the stacks of all resident threads may take, beyond the kernel's own frame.
 const STACK_BYTES: u64 = 2 << 30;
+/// The host memory that their registers and local memory may take in the kernel's own frame.
+const FRAME_BYTES: u64 = 8 << 30;
 const DEEPEST_STACK_ROWS: u64 = 1 << 15;
 
 pub struct Launch<'a> {
@@ -75,6 +77,14 @@ impl<'a> Launch<'a> {
         }
         let busy_sms = count(ready.grid).min(machine.sms.into());
         let warps = count(ready.grid).min(busy_sms * u64::from(occupancy.slots)) * thread_ids.len() as u64;
+        let kernel = &program.routines[0];
+        let bytes = warps * u64::from(kernel.register_rows + kernel.local_rows) * size_of::<Row>() as u64;
+        if bytes > FRAME_BYTES {
+            let (name, gib) = (demangle(&kernel.name), bytes >> 30);
+            return Err(RunError::invalid(format!(
+                "the resident threads of `{name}` would take {gib} GiB on the model; use fewer SMs"
+            )));
+        }
         let stack_rows = (STACK_BYTES / (warps * 2 * size_of::<Row>() as u64)).min(DEEPEST_STACK_ROWS) as u32;
         Ok(Launch {
             program,

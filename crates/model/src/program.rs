@@ -33,6 +33,8 @@ pub struct Program {
     pub communicates: bool,
     /// Whether threads may wait for each other through memory.
     pub polls: bool,
+    /// Whether threads may wait for the clock.
+    pub reads_clock: bool,
 }
 
 /// Straight-line code that no lane leaves or waits in.
@@ -104,6 +106,7 @@ pub struct Routine {
     pub entry: Pc,
     /// The rows that its registers take, or its local memory if that is more.
     pub frame_rows: u32,
+    pub register_rows: u32,
     pub local_rows: u32,
     pub parameters: Vec<Span>,
     pub results: Vec<Span>,

@@ -11,9 +11,11 @@ use reconverge_plan::{
     Arrays, Bound, Device, LaunchCounts, Machine, Plan, Profile, Race, ReadyLaunch, Resources, Role, Run, RunError,
     Schedule, Step, launches,
 };
-use reconverge_ptx::Name;
+use reconverge_ptx::{Name, demangle};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+const MOST_THREADS: u64 = 1 << 32;
 
 struct Kernel {
     program: Arc<Program>,
@@ -132,7 +134,7 @@ impl<'a> Session<'a> {
         }
         let entry = &mut profile.launches[at];
         entry.launches += 1;
-        entry.threads += launch.blocks() * u64::from(launch.block_threads);
+        entry.threads = entry.threads.saturating_add(launch.blocks().saturating_mul(launch.block_threads.into()));
         entry.time_ms += running_ms + launch_ms;
         entry.longest_warp_ms += outcome.longest_warp_cycles * to_ms;
         profile.time_ms += running_ms + launch_ms;
@@ -205,6 +207,11 @@ impl Device for Session<'_> {
             launch.trace = model.trace;
         }
         let ([done, part], blocks) = (self.progress, sample.as_ref().map_or(all, |(blocks, _)| *blocks));
+        if blocks.saturating_mul(launch.block_threads.into()) > MOST_THREADS {
+            let message =
+                format!("`{}` has {blocks} blocks; the model runs at most 2^32 threads a launch", demangle(name));
+            return Err(RunError::invalid(message));
+        }
         // A repeat's length is not known, so each launch in it takes half of what is left.
         let part = if self.repeating { part / 2.0 } else { part };
         let listeners = Listeners {

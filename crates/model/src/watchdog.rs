@@ -53,7 +53,7 @@ impl Watchdog {
             return Ok(());
         };
         let state = fingerprint(sms, global);
-        let what = if self.state.replace(state) == Some(state) {
+        let what = if self.state.replace(state) == Some(state) && !launch.program.reads_clock {
             "is deadlocked: it goes round this loop, and no register or memory changes any more".to_owned()
         } else if quiet >= self.limit * if most >= ONE_WARP * self.limit { 1.0 } else { MANY_WARPS } {
             format!("seems to loop for ever: no warp has ended in the last {quiet:.0} warp instructions")

@@ -105,6 +105,7 @@ impl<'a> Builder<'a> {
             address: setting.global.address(setting.module, &function.name).unwrap_or(0) as u32,
             entry: program.segments.len() as Pc,
             frame_rows: 0,
+            register_rows: 0,
             local_rows: frame.rows(),
             parameters: frame.parameters,
             results: frame.results,

@@ -43,8 +43,9 @@ pub fn decode(module: &Module, kernel: &Function, global: &Global, machine: &Mac
     layout::share(module, &functions, &mut program)?;
     for (function, body) in functions {
         let (mut drafts, mut routine) = Builder::lower(&setting, &mut program, function, body)?;
-        let rows = allocate::allocate(&mut drafts, routine.entry, &mut scratch, &mut program.segments);
-        routine.frame_rows = rows.max(routine.local_rows).next_multiple_of(layout::FRAME_ALIGNMENT / 4);
+        routine.register_rows = allocate::allocate(&mut drafts, routine.entry, &mut scratch, &mut program.segments);
+        routine.frame_rows =
+            routine.register_rows.max(routine.local_rows).next_multiple_of(layout::FRAME_ALIGNMENT / 4);
         program.registers = program.registers.max(routine.costs.registers);
         program.routines.push(routine);
     }

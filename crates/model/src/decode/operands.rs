@@ -130,6 +130,7 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn query(&mut self, query: Query, immediate: u32) -> Value {
+        self.program.reads_clock |= matches!(query, Query::Cycles | Query::Nanoseconds);
         self.pure(Operation { handler: query.handler(), words: query.words() }, Kind::Pure, &[], immediate)
     }
 

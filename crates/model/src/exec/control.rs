@@ -100,7 +100,7 @@ impl Threads {
                 let what = format!("overflows its stack of {bytes} bytes; is the recursion unbounded?");
                 return fail(segment, mask, &what, context);
             }
-            grow(&mut self.registers, frame + callee.frame_rows);
+            grow(&mut self.registers, frame + callee.register_rows);
             grow(&mut context.warp.local, frame + callee.local_rows);
             let (site, predicate) = (frame as usize + Slot::CALL_SITE.frame_row(), Row::of_mask(mask));
             self.registers[site].blend(&Row::splat(path.pc()), &predicate);

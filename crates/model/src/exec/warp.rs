@@ -79,7 +79,7 @@ impl Warp {
     /// Makes it the warp at this place of a new block.
     pub fn start(&mut self, index: usize, live: Mask, launch: &Launch) {
         let kernel = &launch.program.routines[0];
-        self.threads.registers.resize(kernel.frame_rows as usize, Row::ZERO);
+        self.threads.registers.resize(kernel.register_rows as usize, Row::ZERO);
         self.state.local.resize(kernel.local_rows as usize, Row::ZERO);
         (self.state.index, self.state.stale_polls) = (index, 0);
         (self.threads.live, self.threads.divergent_turns, self.threads.looping) = (live, 0, None);

@@ -69,6 +69,11 @@ impl<'a> Selection<'a> {
         self.registers[reg.index()].is_constant
     }
 
+    fn is_literal(&self, operand: &Operand) -> bool {
+        let is_moved = |reg: Reg| self.registers[reg.index()].definition.is_some_and(|inst| inst.opcode == "mov");
+        operand.reg().is_none_or(|reg| self.is_constant(reg) && is_moved(reg))
+    }
+
     fn is_fixed(&self, operand: &Operand) -> bool {
         match operand {
             Operand::Reg(reg) => self.is_constant(*reg),
@@ -150,8 +155,11 @@ impl<'a> Selection<'a> {
                 Some(_) => mix!(logic: words),
                 None => mix::alone(inst),
             },
-            // An instruction holds one literal, and the other is often not kept in a register.
-            "fma" if inst.sources().iter().filter(|source| self.is_fixed(source)).count() > 1 => {
+            // An instruction holds one 32-bit literal. Others need moves, not all of which leave their loop.
+            "fma" | "mul" if inst.ty() == Some(Type::F64) => {
+                Mix { plain: 1.5 * self.long_literals(inst), ..mix::alone(inst) }
+            }
+            "fma" if inst.sources().iter().filter(|source| self.is_literal(source)).count() > 1 => {
                 Mix { either: 0.5, ..mix::alone(inst) }
             }
             "atom" | "red" if self.has_fixed_address(inst) && !is_unread && self.merges_lanes(inst) => {
@@ -159,6 +167,14 @@ impl<'a> Selection<'a> {
             }
             _ => mix::alone(inst),
         }
+    }
+
+    /// How many operands are `f64` literals with bits in their low word.
+    fn long_literals(&self, inst: &Inst) -> f32 {
+        let moved =
+            |reg: Reg| self.registers[reg.index()].definition.filter(|_| self.is_constant(reg))?.operands.get(1);
+        let is_long = |source: Option<&Operand>| matches!(source, Some(Operand::F64(bits)) if *bits as u32 != 0);
+        inst.sources().iter().filter(|source| is_long(source.reg().map_or(Some(source), moved))).count() as f32
     }
 
     fn has_fixed_address(&self, inst: &Inst) -> bool {

@@ -73,6 +73,22 @@ fn deadlocks_are_diagnosed() {
 }
 
 #[test]
+fn waiting_for_the_clock_is_no_deadlock() {
+    let body =
+        "$wait: mov.u64 %rd0, %clock64; setp.lt.u64 %p0, %rd0, 3000000; @%p0 bra $wait; st.global.u32 [%out], 1;";
+    assert_eq!(Job::of(body, 4, 1024).out(), [1; 4096]);
+}
+
+#[test]
+fn launches_past_the_limits_are_refused_at_once() {
+    let mut job = Job::of("", 1, 1024);
+    job.launch("test", u32::MAX / 2, 1024, vec![reconverge_plan::Arg::Buffer("out".into())]);
+    assert!(job.error().message.contains("at most 2^32 threads"));
+    let job = Job::of(".local .b8 own[500000]; st.local.u8 [own], 0;", 264, 1024);
+    assert!(job.try_on(&Model::new(Machine::h100())).is_err_and(|error| error.message.contains("use fewer SMs")));
+}
+
+#[test]
 fn a_runaway_loop_ends_at_the_limit() {
     for inside in ["", "bar.sync 0;", "red.global.add.u32 [%base], 1;"] {
         let job = Job::of(
