@@ -9,7 +9,7 @@ use support::yardstick::{self, THREADS};
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
-    let (mut plain_ms, mut plain_output, mut errors) = (0.0, None, Vec::new());
+    let (mut plain_ms, mut plain_output, mut errors, mut gaps) = (0.0, None, Vec::new(), Vec::new());
     println!(
         "{:34}{:>16}{:>14}{:>14}{:>14}{:>8}{:>8}",
         "predicted / measured", "ms", "speed-up", "active", "efficiency", "insts", "regs"
@@ -17,6 +17,7 @@ fn main() {
     for row in yardstick::measured().into_iter().filter(|row| wanted.is_empty() || wanted.contains(&row.kernel)) {
         let run = yardstick::job(&row.kernel, &row.variant, THREADS).run();
         let (profile, registers) = (run.profile.unwrap(), run.resources.unwrap().registers);
+        gaps.push(100.0 * (profile.efficiency() - row.efficiency).abs());
         if row.variant == "plain" {
             (plain_ms, plain_output) = (profile.time_ms, Some(run.outputs["out"].clone()));
         } else {
@@ -40,5 +41,7 @@ fn main() {
             profile.launches.last().unwrap().bound,
         );
     }
+    let (mean, worst) = (gaps.iter().sum::<f64>() / gaps.len() as f64, gaps.iter().copied().fold(0.0, f64::max));
+    println!("error of the efficiency: {mean:.1} points on average, {worst:.1} at most");
     println!("mean error of the speed-up: {:.1}%", 100.0 * errors.iter().sum::<f64>() / errors.len() as f64);
 }

@@ -8,7 +8,7 @@ use crate::lanes::Row;
 use crate::launch::Launch;
 use crate::memory::{Caches, Global, Pending};
 use crate::timing::{Clock, Demand, Share};
-use reconverge_plan::RunError;
+use reconverge_plan::{IssueOrder, RunError};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
@@ -46,6 +46,8 @@ pub struct Sm {
     /// The numbers of the blocks that it is to run next.
     pub queue: VecDeque<u64>,
     free_slots: Vec<usize>,
+    /// The slots that are in use, the oldest block's first.
+    by_age: VecDeque<usize>,
     /// The places for warps that are free, and that a new block needs.
     free_warps: u32,
     block_warps: u32,
@@ -87,6 +89,7 @@ impl Sm {
             blocks: std::iter::repeat_with(Block::default).take(slots).collect(),
             queue: VecDeque::new(),
             free_slots: (0..slots).rev().collect(),
+            by_age: VecDeque::new(),
             free_warps: launch.occupancy.warps,
             block_warps: launch.block_threads.div_ceil(machine.warp_width),
             seats: vec![VACANT; slots * launch.thread_ids.len()],
@@ -152,6 +155,7 @@ impl Sm {
         self.blocks[slot].start(slot, launch.block_id(number), launch);
         self.seats[slot * warps..][..warps].fill(VACANT);
         self.free_warps -= self.block_warps;
+        self.by_age.push_back(slot);
         self.released.extend(0..warps);
         self.begin_turns(slot, launch.machine.latency.block as f32, launch, global);
     }
@@ -195,6 +199,7 @@ impl Sm {
                 self.free_warps += held(self.blocks[slot].live + 1) - held(self.blocks[slot].live);
                 if self.blocks[slot].live == 0 {
                     self.free_slots.push(slot);
+                    self.by_age.retain(|&other| other != slot);
                     self.blocks_ended += 1;
                 }
             }
@@ -244,9 +249,16 @@ impl Sm {
     /// Puts a turn that has been executed on the clock.
     #[inline(always)]
     fn book(&mut self, at: usize, (stop, uncommitted): (Stop, bool), demand: Demand, launch: &Launch) {
-        let ((cycles, share), seat) = (launch.rates.turn(&demand), &mut self.seats[at]);
+        let (turn, slot) = (launch.rates.turn(&demand), at / launch.thread_ids.len());
+        // Blocks that share a queue are all of an age, and share it evenly.
+        let has_order = launch.machine.issue_order == IssueOrder::OldestFirst && !launch.program.communicates;
+        // The warps of a gang have to end their turns together.
+        let goes_first =
+            has_order && launch.gangs.is_none_or(|(_, size)| size == 1) && self.by_age.front() == Some(&slot);
+        let (cycles, share) = if goes_first { self.clock.hurry(turn, self.blocks[slot].live) } else { turn };
+        let seat = &mut self.seats[at];
         (seat.stop, seat.share, seat.uncommitted) = (stop, share, uncommitted);
-        seat.alone += cycles;
+        seat.alone += turn.0;
         seat.instructions += f64::from(demand.instructions);
         self.instructions += f64::from(demand.instructions);
         self.clock.begin(&share);

@@ -22,7 +22,7 @@ pub use backend::{Backend, Race, Resources, Run, RunError, RunErrorKind, Schedul
 pub use device::{Device, MAX_REPEATS, ReadyLaunch};
 pub use expr::{Expr, Names, Number, Operator};
 pub use losses::{Site, SiteKind};
-pub use machine::{Latencies, Machine, MemorySystem, Pipes, Reconvergence, Regrouping};
+pub use machine::{IssueOrder, Latencies, Machine, MemorySystem, Pipes, Reconvergence, Regrouping};
 pub use plan::{Arg, Buffer, Compare, Launch, Params, Plan, Role, Step, launches};
 pub use profile::{BlockCounts, Bound, InstCounts, LaunchCounts, Profile};
 pub use registry::Registry;

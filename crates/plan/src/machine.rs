@@ -68,6 +68,9 @@ pub struct Machine {
     /// How lanes that have parted come together again.
     #[serde(default)]
     pub reconvergence: Reconvergence,
+    /// Which warp a scheduler prefers.
+    #[serde(default)]
+    pub issue_order: IssueOrder,
     /// How hardware forms new warps from the active lanes of several, if it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub regrouping: Option<Regrouping>,
@@ -88,6 +91,17 @@ pub enum Reconvergence {
     Independent,
     /// A stack, as before Volta: only at the post-dominator, and one path runs until it gets there.
     Stack,
+}
+
+/// Which warp a scheduler prefers when several are ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IssueOrder {
+    /// The warps of an SM's oldest block run nearly as fast as they would alone.
+    #[default]
+    OldestFirst,
+    /// All warps slow down alike.
+    RoundRobin,
 }
 
 /// A proposal for hardware that forms new warps from the active lanes of several.

@@ -11,6 +11,9 @@ use reconverge_plan::{Bound, Machine};
 const SECTOR: f64 = 32.0;
 /// Below this load, the time goes to waiting rather than to the busiest resource.
 const BUSY: f32 = 0.7;
+/// Warps that go first reach this part of their pace alone, and together take at most this part of a resource.
+const FAVOURED_PACE: f32 = 0.9;
+const FAVOURED_LOAD: f32 = 0.7;
 
 /// The part of each resource that a turn takes while it lasts.
 pub type Share = [f32; 10];
@@ -85,13 +88,25 @@ impl Clock {
         self.load = std::array::from_fn(|at| self.load[at] - share[at]);
     }
 
+    /// How many times slower than alone the running turns go.
+    #[inline(always)]
+    fn stretch(&self) -> f32 {
+        // Warps queue for a resource before it is full, so this is a rounded `max(1, load)`.
+        let load = largest(&self.load);
+        (1.0 + (load * load) * (load * load)).sqrt().sqrt()
+    }
+
     /// The real time at a virtual one, if no turn begins or ends before.
     #[inline(always)]
     pub fn time_at(&self, virtual_time: u64) -> f64 {
-        // Warps queue for a resource before it is full, so this is a rounded `max(1, load)`.
-        let load = largest(&self.load);
-        let stretch = (1.0 + (load * load) * (load * load)).sqrt().sqrt();
-        self.now + (virtual_time - self.virtual_now) as f64 * f64::from(stretch)
+        self.now + (virtual_time - self.virtual_now) as f64 * f64::from(self.stretch())
+    }
+
+    /// A turn of one of `peers` warps that go before all others: the same work, in fewer virtual cycles.
+    pub fn hurry(&self, (cycles, share): (u64, Share), peers: u32) -> (u64, Share) {
+        let pace = FAVOURED_PACE.min(FAVOURED_LOAD / (peers as f32 * largest(&share)));
+        let hurried = ((cycles as f32 / (self.stretch() * pace).max(1.0)).ceil() as u64).clamp(1, cycles);
+        (hurried, share.map(|part| part * cycles as f32 / hurried as f32))
     }
 
     /// Moves on to a virtual time and the real time that [`Self::time_at`] gave for it.

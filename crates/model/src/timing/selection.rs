@@ -143,6 +143,8 @@ impl<'a> Selection<'a> {
         let only_addresses = result.is_some_and(|facts| !facts.is_computed_with);
         match inst.opcode.as_str() {
             _ if inst.effect() == Effect::Pure && (is_unread || self.is_absorbed(inst, 0)) => Mix::NONE,
+            // What keeps the old value in some lanes cannot be folded away.
+            _ if inst.guard.is_some() && mix::alone(inst).weight() == 0.0 => mix!(either: words),
             "mov" if self.gives_constant(inst) && result.is_none() => mix!(either: words),
             "ld" if self.gives_constant(inst) => mix!(plain: 1),
             _ if self.gives_constant(inst) => Mix::NONE,

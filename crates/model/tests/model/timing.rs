@@ -2,7 +2,7 @@
 
 use crate::support::{Job, heavy};
 use reconverge_model::{Model, calibrate};
-use reconverge_plan::{Bound, Machine};
+use reconverge_plan::{Bound, IssueOrder, Machine};
 
 const KEEP: &str = "st.global.u32 [%out], %r0;";
 
@@ -28,6 +28,21 @@ fn a_warp_waits_for_a_load_and_not_for_a_store() {
     let (bare, cycle) = (time(""), 1e-6 / Machine::h100().clock_ghz);
     assert!(time("st.global.u32 [%out], %t;") - bare < 20.0 * cycle);
     assert!(time("ld.global.u32 %r0, [%out];") - bare > 250.0 * cycle);
+}
+
+#[test]
+fn a_long_warp_that_starts_first_is_not_held_up_unless_warps_take_turns() {
+    let body = format!(
+        "setp.lt.u32 %p0, %i, 32; selp.u32 %r1, 500, 5, %p0; $again: {} sub.u32 %r1, %r1, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra $again; {KEEP}",
+        heavy()
+    );
+    let slowdown = |issue_order| {
+        let model = Model::new(Machine { issue_order, ..Machine::h100().with_sms(1) });
+        let launch = Job::of(&body, 80, 256).try_on(&model).unwrap().profile.unwrap().launches.remove(0);
+        launch.time_ms / launch.longest_warp_ms
+    };
+    let [first, in_turn] = [IssueOrder::OldestFirst, IssueOrder::RoundRobin].map(slowdown);
+    assert!(first < 1.25 && in_turn > 1.5, "{first}, {in_turn}");
 }
 
 #[test]
