@@ -54,7 +54,7 @@ impl Dealer {
         let mut at = self.dealt;
         self.dealt += 1;
         // Blocks that wait for each other count on starting in order.
-        if launch.reversed && !launch.program.polls {
+        if launch.reversed && !launch.program.communicates {
             let wave = u64::from(launch.occupancy.blocks * launch.machine.sms);
             let start = at - at % wave;
             at = (start + wave).min(self.count) - 1 - (at - start);

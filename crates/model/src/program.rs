@@ -135,6 +135,8 @@ pub struct Site {
     pub space: Option<Space>,
     /// Whether it is volatile, ordered or atomic.
     pub synchronises: bool,
+    /// Whether it is an atomic whose result nothing reads, and so no thread can be waiting on.
+    pub is_blind: bool,
     /// Whether a load may be served by L1.
     pub uses_l1: bool,
     /// Whether it shows in the profile. Passing arguments does not.
@@ -153,6 +155,7 @@ impl Site {
             block,
             space: None,
             synchronises: false,
+            is_blind: false,
             uses_l1: true,
             counted: true,
             exposed: 0.0,

@@ -3,7 +3,7 @@
 //! A turn is executed when it begins; what follows from it, such as passing a barrier or freeing a block's slot,
 //! happens when the [`Clock`] says that it ends.
 
-use crate::exec::{AtomicRequest, Block, Core, Counters, Gang, Stop, vectorised};
+use crate::exec::{AtomicRequest, Block, Core, Counters, Gang, Stop, Warp, vectorised};
 use crate::lanes::Row;
 use crate::launch::Launch;
 use crate::memory::{Caches, Global, Pending};
@@ -55,6 +55,8 @@ pub struct Sm {
     pub seats: Vec<Seat>,
     turns: BinaryHeap<Reverse<u64>>,
     released: Vec<usize>,
+    /// Warps that have ended, whose memory the next block takes over.
+    spare_warps: Vec<Warp>,
     pub instructions: f64,
     pub warps_ended: u64,
     pub blocks_ended: u64,
@@ -95,6 +97,7 @@ impl Sm {
             seats: vec![VACANT; slots * launch.thread_ids.len()],
             turns: BinaryHeap::new(),
             released: Vec::new(),
+            spare_warps: Vec::new(),
             instructions: 0.0,
             warps_ended: 0,
             blocks_ended: 0,
@@ -152,7 +155,7 @@ impl Sm {
 
     fn start_block(&mut self, number: u64, launch: &Launch, global: &Global) {
         let (slot, warps) = (self.free_slots.pop().expect("there is a vacancy"), launch.thread_ids.len());
-        self.blocks[slot].start(slot, launch.block_id(number), launch);
+        self.blocks[slot].start(slot, launch.block_id(number), launch, &mut self.spare_warps);
         self.seats[slot * warps..][..warps].fill(VACANT);
         self.free_warps -= self.block_warps;
         self.by_age.push_back(slot);
@@ -187,6 +190,7 @@ impl Sm {
             Stop::Barrier => self.blocks[slot].arrive(warp, launch, &mut self.released)?,
             Stop::Ended => {
                 self.blocks[slot].retire(launch, &mut self.released)?;
+                self.spare_warps.push(std::mem::take(&mut self.blocks[slot].warps[warp]));
                 self.longest_warp = self.longest_warp.max(self.seats[seat].alone);
                 (self.warps_ended, self.seats[seat]) = (self.warps_ended + 1, VACANT);
                 let held = |live: u32| {
@@ -269,7 +273,9 @@ impl Sm {
     pub fn complete(&mut self, request: &AtomicRequest, found: &[Row; 2], launch: &Launch) {
         let warp = &mut self.blocks[request.slot].warps[request.warp];
         warp.deliver(request.frame, request.mask, found);
-        warp.polled(request.site, request.offsets.first(request.mask), found[0].first(request.mask));
+        if !launch.program.sites[request.site as usize].is_blind {
+            warp.polled(request.site, request.offsets.first(request.mask), found[0].first(request.mask));
+        }
         let seats = &mut self.seats[request.slot * launch.thread_ids.len()..][..launch.thread_ids.len()];
         seats.iter_mut().for_each(|seat| seat.uncommitted = false);
     }

@@ -174,8 +174,8 @@ impl Builder<'_> {
         let swap = if kind == AtomicKind::CompareAndSwap { self.source(first + 2, ty)? } else { Value::ZERO };
         self.site.synchronises = true;
         self.program.polls |= matches!(kind, AtomicKind::CompareAndSwap | AtomicKind::Exchange);
-        self.program.communicates |=
-            space != Some(Space::Shared) && inst.defs().iter().any(|reg| self.is_read[reg.index()]);
+        self.site.is_blind = !inst.defs().iter().any(|reg| self.is_read[reg.index()]);
+        self.program.communicates |= space != Some(Space::Shared) && !self.site.is_blind;
         let operands = [address.low, address.high, value.low, value.high, swap.low, swap.high];
         self.end(End::Atomic(AtomicUpdate { kind, ty }), &operands);
         if inst.has_result() { self.set(Value::RESULT) } else { Ok(()) }

@@ -143,7 +143,9 @@ impl Context<'_> {
             if place == Place::Shared {
                 let order = self.in_order(mask);
                 let found = update.perform(&mut self.block.shared, &offsets, operands.each_ref(), order, false);
-                self.warp.polled(site, offsets.first(mask), found[0][first(mask)]);
+                if !self.launch.program.sites[site as usize].is_blind {
+                    self.warp.polled(site, offsets.first(mask), found[0][first(mask)]);
+                }
                 // This also reaches lanes whose update is global, but theirs is delivered later.
                 Slot::RESULTS.into_iter().zip(&found).for_each(|(slot, row)| files.write(slot, row));
             } else {

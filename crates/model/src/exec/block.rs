@@ -47,14 +47,15 @@ pub struct Block {
 
 impl Block {
     /// Makes it the block with this id, in a slot of its SM.
-    pub fn start(&mut self, slot: usize, id: [u32; 3], launch: &Launch) {
+    pub fn start(&mut self, slot: usize, id: [u32; 3], launch: &Launch, spare_warps: &mut Vec<Warp>) {
         (self.state.slot, self.state.id) = (slot, id);
         self.state.shared.clear();
         self.state.shared.resize(launch.shared_bytes as usize, JUNK);
         if launch.reversed {
             self.state.shadow.get_or_insert_with(|| Shadow::new(launch)).barrier();
         }
-        self.warps.resize_with(launch.thread_ids.len(), Warp::default);
+        self.warps.clear();
+        self.warps.resize_with(launch.thread_ids.len(), || spare_warps.pop().unwrap_or_default());
         for (index, warp) in self.warps.iter_mut().enumerate() {
             let left = launch.block_threads - index as u32 * launch.lanes;
             warp.start(index, lowest(left.min(launch.lanes)), launch);

@@ -112,6 +112,17 @@ fn nested_loops_that_share_a_header_stay_nested() {
 }
 
 #[test]
+fn an_atomic_that_changes_nothing_is_not_taken_for_spinning() {
+    let body = format!(
+        "add.u32 %r1, %t, 1;
+        $loop: red.global.max.u32 [%base], 0; sub.u32 %r1, %r1, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra $loop;
+        {KEEP}"
+    );
+    let job = Job::of(&body, 1, 32);
+    assert_eq!(job.counts_at(&job.profile(), 3).0.warps, 1);
+}
+
+#[test]
 fn code_before_a_break_runs_once_for_each_trip() {
     let body = format!(
         "mov.u32 %r1, 0; and.b32 %r2, %t, 3;
