@@ -65,7 +65,9 @@ impl Gang<'_> {
             let (width, lanes) =
                 (self.launch.machine.warp_width, masks.iter().map(|mask| mask.count_ones()).sum::<u32>());
             let issues = mechanism.issues(&masks, width).max(lanes as f32 / width as f32);
-            total += &Demand { latency: segment.demand.latency + slowest, ..segment.demand.times(issues) };
+            // A part of a warp instruction stands for lanes that ride with others, and waits only its part.
+            let latency = (segment.demand.latency + slowest) * issues.min(1.0);
+            total += &Demand { latency, ..segment.demand.times(issues) };
 
             let counters = &mut self.core.counters;
             let counts = &mut counters.segments[pc as usize];

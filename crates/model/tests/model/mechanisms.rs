@@ -114,4 +114,5 @@ fn the_ideal_machine_bounds_the_proposals() {
     let [plain, compacted, ideal] =
         ["h100", "h100-tbc", "h100-ideal"].map(|machine| job.try_on(&on(machine)).unwrap().profile.unwrap());
     assert!(ideal.active_efficiency() > 0.99 && ideal.time_ms < compacted.time_ms && compacted.time_ms < plain.time_ms);
+    assert!(ideal.time_ms < yardstick::job("dispatch", "block_sorted/1024", 8192).profile().time_ms);
 }
