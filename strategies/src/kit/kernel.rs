@@ -8,6 +8,7 @@ use reconverge_plan::{
 use reconverge_ptx::analysis::{Cfg, Flow, Liveness};
 use reconverge_ptx::passes::{lay_out, remove_dead_code, simplify};
 use reconverge_ptx::{BlockId, Body, Cursor, Directive, Function, Name, Origin, Space, Terminator, Type, Variable};
+use std::collections::{BTreeMap, HashSet};
 
 type ArgOf = Box<dyn Fn(&Launch) -> Arg>;
 
@@ -136,7 +137,10 @@ impl Kernel {
 
     /// The largest value of an expression over the launches, as a length for scratch buffers.
     pub fn most(&self, of: impl Fn(&Launch) -> Expr) -> Result<Expr> {
-        let most = self.launches().into_iter().map(of).reduce(Expr::max).filter(Expr::is_static);
+        // A step repeated a thousand times must not give an expression a thousand times as long.
+        let distinct: BTreeMap<String, Expr> =
+            self.launches().into_iter().map(of).map(|size| (size.to_string(), size)).collect();
+        let most = distinct.into_values().reduce(Expr::max).filter(Expr::is_static);
         most.ok_or_else(|| {
             Failure::declined("the grid's size is not known until the plan runs, so scratch cannot be sized")
         })
@@ -249,7 +253,7 @@ impl Kernel {
             table.iter().for_each(|table| table::fill_first(&mut body, table, &origin));
             simplify(&mut body);
             lay_out(&mut body);
-            let used: std::collections::HashSet<Name> = body.insts().flat_map(|inst| inst.symbols()).cloned().collect();
+            let used: HashSet<Name> = body.insts().flat_map(|inst| inst.symbols()).cloned().collect();
             body.variables.retain(|variable| used.contains(&variable.name));
             plan.module.functions.push(Function { name, directives, body: Some(body), ..signature.clone() });
         }
