@@ -6,13 +6,12 @@ use reconverge::soundness::{Check, RandomKernel};
 use reconverge::{Rig, strategies};
 
 #[test]
-fn every_strategy_keeps_every_output_and_rewrites_some() {
+fn every_strategy_keeps_every_output_and_rewrites_its_share() {
     let registry = strategies::registry();
-    let report = Check::new(&registry, Rig::new(Machine::h100())).run(0..150, &|| ()).unwrap();
+    let report = Check::new(&registry, Rig::new(Machine::h100())).run(0..500, &|| ()).unwrap();
     assert_eq!((report.skipped, &report.failures[..]), (0, &[][..]));
     for (strategy, tally) in report.tallies.iter().filter(|(subject, _)| *subject != "compositions") {
-        // Fifteen kernels are too few for a rate; this notices a strategy that has all but stopped rewriting.
-        assert!(tally.suited_rewritten >= 2, "{strategy}: {tally:?}");
+        assert!(tally.suited > 0 && 10 * tally.suited_rewritten >= 3 * tally.suited, "{strategy}: {tally:?}");
     }
 }
 
