@@ -17,8 +17,8 @@ const SCATTERS: &str = "Memory traffic sets the time, not idle lanes, and regrou
 
 pub fn advise(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss], lines: &[Line]) -> Vec<String> {
     let mut advice = for_losses(plan, profile, sites, losses);
-    let entry = profile.block(&plan.kernel, BlockId::ENTRY).filter(|entry| entry.warps > 0);
-    let present = entry.map_or(1.0, |entry| entry.lanes as f64 / (entry.warps as f64 * f64::from(profile.warp_width)));
+    let present =
+        profile.block(&plan.kernel, BlockId::ENTRY).map_or(1.0, |entry| entry.active_share(profile.warp_width));
     if present < 0.9 {
         let (missing, width) = (percent(1.0 - present), profile.warp_width);
         advice.push(format!(
@@ -110,7 +110,7 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str>
                 (2, false) => "a warp runs both sides of this branch; try `sort`, or `meld` if the sides are alike",
                 (2, true) => "a warp runs both sides of this branch; try `meld` if the sides are alike, or `delay`",
                 (_, false) => "a warp runs many paths of this branch in turn; try `sort`, which groups threads by path",
-                (_, true) => "a warp runs many paths of this branch in turn; try `delay` or `wavefront`",
+                (_, true) => "a warp runs many paths of this branch in turn; try `compact` or `delay`",
             }
         }
     })

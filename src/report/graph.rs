@@ -46,7 +46,7 @@ pub fn graph(plan: &Plan, profile: &Profile) -> Option<Markup> {
         svg.graph viewBox={ "0 -1 " (width) " " (height) } width=(width) role="img" aria-label="Control-flow graph" {
             @for (at, &block) in blocks.iter().enumerate() {
                 @let own = &counts[block.index()];
-                @let active = own.lanes as f64 / (own.warps as f64 * f64::from(profile.warp_width));
+                @let active = own.active_share(profile.warp_width);
                 @for to in cfg.successors(block).iter().filter_map(|to| places.get(to)) {
                     path.split[own.splits > 0] d=(edge(at, *to)) {}
                 }

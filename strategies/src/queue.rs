@@ -7,7 +7,7 @@
 use crate::kit::cycle::{BURST, Cycle};
 use crate::kit::emit::{full_mask, global_element, number_param, test, typed, value, when};
 use crate::kit::identity::{self, Items, item_count};
-use crate::kit::{Kernel, Result, SITE, regather};
+use crate::kit::{ITEMS, Kernel, Result, SITE, regather};
 use reconverge_plan::{
     Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, SiteKind, Step, Strategy, Values,
 };
@@ -51,7 +51,7 @@ impl Strategy for Queue {
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SITE, IDLE, BURST, CHUNK, WARPS, ENDS]
+        &[SITE, ITEMS, IDLE, BURST, CHUNK, WARPS, ENDS]
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {

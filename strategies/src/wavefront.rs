@@ -8,7 +8,7 @@ use crate::kit::emit::{global_element, global_thread, number_param, value};
 use crate::kit::identity::{self, item_count};
 use crate::kit::pool::{Pool, Queue, Storage, heavy_arms, suspended_at};
 use crate::kit::state::require_small;
-use crate::kit::{Kernel, Result, SITE, is_outside_loops};
+use crate::kit::{ITEMS, Kernel, Result, SITE, is_outside_loops};
 use reconverge_plan::{
     Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, Step, Strategy, Values,
 };
@@ -41,7 +41,7 @@ impl Strategy for Wavefront {
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SITE, THREADS]
+        &[SITE, ITEMS, THREADS]
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
@@ -50,6 +50,7 @@ impl Strategy for Wavefront {
         let site = site.ok_or(Failure::declined("no branch outside a loop loses lanes"))?;
         let (arms, threads) =
             (heavy_arms(&kernel, &site)?, kernel.team_size(context.options.number(THREADS.name).unwrap_or(256))?);
+        kernel.require_lasting_arguments()?;
         let queued = Cfg::new(&kernel.body).reach(arms.iter().map(|arm| arm.start), |_| false);
         let (later, earlier): (Vec<&Site>, Vec<&Site>) =
             kernel.sites.iter().filter(|other| **other != site).partition(|other| queued.contains(&other.block));

@@ -2,8 +2,8 @@
 
 use reconverge_model::Model;
 use reconverge_plan::{
-    Arg, Arrays, Backend, Bench, Buffer, Element, Expr, Failure, Launch, Machine, Plan, Profile, Rewritten, Role,
-    RunError, Schedule,
+    Arg, Arrays, Backend, Bench, Buffer, Element, Expr, Failure, Launch, Machine, Number, Plan, Profile, Rewritten,
+    Role, RunError, Schedule,
 };
 use std::sync::Arc;
 
@@ -258,24 +258,96 @@ fn what_cannot_be_kept_is_declined_with_its_line() {
     }
 }
 
+/// `k(in, out, n)` in `blocks` of 128 threads, with a grid-stride loop. A trip has `x = in[i]` and a rare, heavy branch
+/// that changes `y`, and then runs `finish`. The thread's `sum` starts at 0.
+fn striding(blocks: Expr, start: &str, finish: &str, end: &str) -> Plan {
+    let text = format!(
+        ".version 8.0 .target sm_80 .address_size 64 .entry k(.param .u64 in, .param .u64 out, .param .u32 bound) {{
+        .reg .b32 i, j, n, t, x, y, own, sum, stride; .reg .b64 from, at; .reg .pred p; .shared .b32 pad[8], cell[128];
+        mov.u32 i, %ctaid.x; mov.u32 j, %ntid.x; mov.u32 t, %tid.x; mad.lo.u32 i, i, j, t; mov.u32 own, i; mov.u32 sum, 0;
+        mov.u32 t, %nctaid.x; mul.lo.u32 stride, t, j; ld.param.u32 n, [bound]; {start} setp.ge.u32 p, i, n; @p bra end;
+        trip: ld.param.u64 from, [in]; mad.wide.u32 from, i, 4, from; ld.global.u32 x, [from]; mov.u32 y, i;
+        {RARE}
+        done: ld.param.u64 at, [out]; {finish} add.u32 i, i, stride; setp.lt.u32 p, i, n; @p bra trip;
+        end: ld.param.u64 at, [out]; {end} ret; }}"
+    );
+    let mut plan = plan("");
+    (plan.module, plan.params) =
+        (reconverge_ptx::parse(&text, "k.ptx").unwrap(), [("n".into(), Number::Int(900))].into());
+    let args = [Arg::Buffer("in".into()), Arg::Buffer("out".into()), Arg::u32(Expr::Name("n".into()))];
+    plan.steps = vec![Launch::linear("k", blocks, 128u32, args.into()).into()];
+    plan
+}
+
+/// The first note of a sort of such a kernel, which has to keep the outputs at other sizes too.
+fn unstrided(plan: &Plan) -> Result<String, Failure> {
+    let Rewritten { plan: rewritten, notes } = apply("sort:scope=tile,site=6", plan)?;
+    for n in [900, 1000, 257, 1, 0] {
+        let sized = |plan: &Plan| Plan { params: [("n".into(), Number::Int(n))].into(), ..plan.clone() };
+        assert_same_outputs(&sized(&rewritten), &sized(plan));
+    }
+    Ok(notes[0].clone())
+}
+
+const STORE_OWN: &str = "setp.lt.u32 p, own, n; mad.wide.u32 at, own, 4, at; @p st.global.u32 [at], sum;";
+
 #[test]
-fn a_grid_stride_loop_gives_up_its_trips_only_if_they_are_independent() {
-    let striding = |element: &str| {
-        let text = format!(
-            ".version 8.0 .target sm_80 .address_size 64 .entry k(.param .u64 in, .param .u64 out, .param .u32 bound) {{
-            .reg .b32 i, j, n, t, x, y, stride; .reg .b64 from, at; .reg .pred p;
-            mov.u32 i, %ctaid.x; mov.u32 j, %ntid.x; mov.u32 t, %tid.x; mad.lo.u32 i, i, j, t;
-            mov.u32 t, %nctaid.x; mul.lo.u32 stride, t, j; ld.param.u32 n, [bound]; setp.ge.u32 p, i, n; @p ret;
-            trip: ld.param.u64 from, [in]; mad.wide.u32 from, i, 4, from; ld.global.u32 x, [from];
-            {element} ld.param.u64 at, [out]; mad.wide.u32 at, t, 4, at; ld.global.u32 y, [at];
-            {RARE}
-            done: add.u32 y, y, i; st.global.u32 [at], y; add.u32 i, i, stride; setp.lt.u32 p, i, n; @p bra trip; ret; }}"
-        );
-        let mut plan = plan("");
-        plan.module = reconverge_ptx::parse(&text, "k.ptx").unwrap();
-        plan.replace_launches("k", |launch| vec![Launch::linear("k", 2u32, 128u32, launch.args).into()]);
-        apply("sort:scope=tile,site=7", &plan).map(|rewritten| assert_same_outputs(&rewritten.plan, &plan))
-    };
-    assert_eq!(striding("mov.u32 t, i;"), Ok(()));
-    assert!(striding("and.b32 t, i, 255;").unwrap_err().to_string().contains("from trip to trip"));
+fn independent_trips_of_a_grid_stride_loop_each_get_a_thread() {
+    let plan = striding(2u32.into(), "", "mad.wide.u32 at, i, 4, at; st.global.u32 [at], y;", "");
+    assert_eq!(unstrided(&plan).unwrap(), "k.ptx:8: each trip gets a thread");
+    let kept = apply("sort:scope=tile,site=6,items=threads", &plan).unwrap_err();
+    assert!(kept.to_string().contains("from trip to trip"), "{kept}");
+}
+
+#[test]
+fn what_a_trip_takes_from_the_one_before_stays_in_order() {
+    let overwrites = "and.b32 t, i, 255; mad.wide.u32 at, t, 4, at; st.global.u32 [at], y;";
+    let by_warp = format!("shfl.sync.bfly.b32 t, sum, 1, 31, -1; sub.u32 sum, sum, t; {STORE_OWN}");
+    let cases = [
+        (overwrites, ""),
+        ("mad.lo.u32 sum, sum, 31, y;", STORE_OWN),
+        ("add.u32 sum, sum, y;", &by_warp),
+        ("mov.u32 sum, y;", STORE_OWN),
+    ];
+    for (finish, end) in cases {
+        let note = unstrided(&striding(2u32.into(), "", finish, end)).unwrap();
+        assert_eq!(note, "k.ptx:8: each trip gets a thread, and hands 4 bytes back to the user's", "{finish}");
+    }
+}
+
+#[test]
+fn an_address_in_shared_memory_does_not_pass_between_launches() {
+    let own_cell = "mov.u32 t, %tid.x; mov.u32 j, cell; mad.lo.u32 j, t, 4, j;";
+    let start = format!("{own_cell} st.shared.u32 [j], 0; st.shared.u32 [pad], 0; bar.sync 0;");
+    let count = "and.b32 t, y, 127; mov.u32 j, cell; mad.lo.u32 j, t, 4, j; red.shared.add.u32 [j], 1;";
+    let end = format!("bar.sync 0; {own_cell} ld.shared.u32 sum, [j]; {STORE_OWN}");
+    assert!(unstrided(&striding(2u32.into(), &start, count, &end)).unwrap().contains("hands 4 bytes back"));
+}
+
+#[test]
+fn trips_do_not_run_ahead_of_what_the_thread_wrote_before_its_loop() {
+    let start = "ld.param.u64 from, [in]; mad.wide.u32 from, i, 4, from; st.global.u32 [from], 3;";
+    let failure = unstrided(&striding(2u32.into(), start, "add.u32 sum, sum, y;", STORE_OWN)).unwrap_err();
+    assert!(matches!(failure, Failure::Declined { .. }), "{failure}");
+}
+
+#[test]
+fn a_loop_goes_if_each_thread_has_one_item_and_stays_for_sizes_where_it_has_more() {
+    let blocks = Expr::Name("n".into()).div_ceil(128u32);
+    let plan = striding(blocks, "", "mad.lo.u32 sum, sum, 31, y;", STORE_OWN);
+    assert!(unstrided(&plan).unwrap().contains("the loop goes"));
+    let one_fewer_at_1000 = "ceil(n / 128) - max(0, 1 - abs(n - 1000))".parse().unwrap();
+    let plan = striding(one_fewer_at_1000, "", "mad.lo.u32 sum, sum, 31, y;", STORE_OWN);
+    assert!(unstrided(&plan).unwrap().contains("the loop goes"));
+}
+
+#[test]
+fn a_kernel_that_changes_its_own_argument_is_not_cut_into_launches() {
+    let mut plan = plan(RARE);
+    plan.replace_launches("k", |mut launch| {
+        launch.args[2] = Arg::u32(Expr::from(ITEMS) - Expr::Word("out".into(), 0).min(500u32));
+        vec![launch.into()]
+    });
+    let failure = apply("wavefront", &plan).unwrap_err();
+    assert_eq!(failure.to_string(), "k.ptx:9: this may change `out`, from which the launch takes an argument");
 }

@@ -102,6 +102,11 @@ pub enum Bound {
 }
 
 impl BlockCounts {
+    /// The share of a warp's lanes that were active in it, on average; 1 if it never ran.
+    pub fn active_share(&self, warp_width: u32) -> f64 {
+        if self.warps == 0 { 1.0 } else { self.lanes as f64 / (self.warps as f64 * f64::from(warp_width)) }
+    }
+
     /// The machine instructions in one run of the block.
     pub fn weight(&self) -> f64 {
         self.insts.iter().map(|inst| f64::from(inst.weight)).sum()

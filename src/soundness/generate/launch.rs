@@ -17,7 +17,7 @@ const BOXES: [[u32; 3]; 6] = [[16, 16, 1], [32, 4, 1], [8, 8, 2], [10, 7, 1], [5
 pub enum Items {
     /// One each; threads past the last item return at once.
     OneEach,
-    /// A grid-stride loop.
+    /// A loop over several.
     Strided,
     /// One each, after phases in which the whole block works together.
     Cooperative,
@@ -26,6 +26,10 @@ pub enum Items {
 pub struct Launch {
     pub items: Items,
     pub block: [u32; 3],
+    /// The items that a thread with a loop has, at most.
+    pub trips: u32,
+    /// Whether those are neighbours, and not a grid apart.
+    pub chunked: bool,
     pub dynamic_shared: bool,
     /// Whether the kernel has launch bounds.
     pub bounded: bool,
@@ -43,8 +47,8 @@ pub struct Launch {
 impl Launch {
     pub fn new(dice: &mut Writer) -> Launch {
         let items = match dice.within(0..=9) {
-            0 | 1 => Items::Strided,
-            2 | 3 => Items::Cooperative,
+            0..=2 => Items::Strided,
+            3 | 4 => Items::Cooperative,
             _ => Items::OneEach,
         };
         let (block, fixed_axes) = match dice.chance(70) {
@@ -63,7 +67,21 @@ impl Launch {
         let count = if dice.chance(10) { dice.within(2200..=5000) } else { dice.within(20..=900) };
         let (dynamic_shared, sms, gpu_scale) = (dice.chance(30), dice.pick(&[1, 1, 2]), dice.pick(&[1, 1, 16, 400]));
         let (bounded, aliased) = (dice.chance(10), dice.chance(8));
-        Launch { items, block, dynamic_shared, bounded, aliased, fixed_axes, count, sms, gpu_scale, steps }
+        let (trips, chunked) = (dice.pick(&[1, 2, 3, 3]), items == Items::Strided && dice.chance(25));
+        Launch {
+            items,
+            block,
+            trips,
+            chunked,
+            dynamic_shared,
+            bounded,
+            aliased,
+            fixed_axes,
+            count,
+            sms,
+            gpu_scale,
+            steps,
+        }
     }
 
     pub fn is_linear(&self) -> bool {
@@ -75,7 +93,7 @@ impl Launch {
         let Launch { block, count, sms, steps, .. } = self;
         let threads: u32 = block.iter().product();
         let layer = threads * self.fixed_axes.iter().product::<u32>();
-        let layers = format!("ceil(n / {})", if self.items == Items::Strided { 3 * layer } else { layer });
+        let layers = format!("ceil(n / {})", if self.items == Items::Strided { self.trips * layer } else { layer });
         let fixed_axes: String = self.fixed_axes.iter().map(|axis| format!("{axis}, ")).collect();
         let items = if self.items == Items::Cooperative { format!("{layer} * {layers}") } else { "n".into() };
         let shared = if uses_shared && self.dynamic_shared { 4 * threads.max(96) } else { 0 };
@@ -97,7 +115,7 @@ arg = [
     {{ name = "data", {data} }},
     {{ name = "table", type = "u32", len = {TABLE}, {random} }},
     {{ name = "out", type = "u32", len = "{SLOTS} * items" }},
-    {{ name = "counters", type = "u32", len = 13 }},
+    {{ name = "counters", type = "u32", len = 14 }},
     {{ name = "appended", type = "u32", len = "2 * items", compare = {{ unordered = 1 }} }},
     {{ name = "n", type = "u32", value = "n" }},
     {{ name = "salt", type = "u32", value = "1000 + seed" }},

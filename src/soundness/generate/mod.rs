@@ -150,9 +150,11 @@ impl Writer {
     fn items(&mut self, launch: &Launch, family: &Family) {
         let (block, blocks) = self.flatten("%ctaid", "%nctaid", launch);
         emit!(self, "mad.lo.u32 %item, {block}, %threads, %thread;");
-        // In a grid-stride loop, one item may leave something to the next; then they are not independent.
+        let end = if launch.chunked { self.chunk(launch.trips) } else { "%n".into() };
+        // In a loop over items, one item may leave something to the next; then they are not independent.
         let carried = launch.items == Items::Strided && self.chance(30);
         let carry = self.compute("%t", "mov.u32", "0");
+        let total = (launch.items == Items::Strided && self.chance(50)).then(|| self.compute("%t", "mov.u32", "%salt"));
         let shape_in_phase = launch.items == Items::Cooperative && self.chance(70);
         if launch.items == Items::Cooperative {
             self.start_item();
@@ -166,7 +168,7 @@ impl Writer {
             self.start_item();
         }
         if carried {
-            self.carry_over(&carry, &blocks);
+            self.carry_over(&carry, (!launch.chunked).then_some(&blocks));
         }
         let returns = launch.items != Items::Strided || self.chance(20);
         self.exits = [if returns { "DONE" } else { "NEXT_ITEM" }, "FINISH"].map(String::from).into();
@@ -177,22 +179,47 @@ impl Writer {
         self.perhaps_statement();
         self.place("FINISH");
         self.finish_item();
+        total.iter().for_each(|total| self.fold_into(total));
         self.place("NEXT_ITEM");
         if launch.items == Items::Strided {
-            emit!(self, "mad.lo.u32 %item, {blocks}, %threads, %item;");
-            let more = self.compute("%p", &format!("setp.lt.{ty}"), "%item, %n");
+            match launch.chunked {
+                true => emit!(self, "add.u32 %item, %item, 1;"),
+                false => emit!(self, "mad.lo.u32 %item, {blocks}, %threads, %item;"),
+            }
+            let more = self.compute("%p", &format!("setp.lt.{ty}"), format!("%item, {end}"));
             emit!(self, "@{more} bra ITEM;");
         }
         self.place("DONE");
+        if let Some(total) = total {
+            let hash = self.compute("%t", "mad.lo.u32", format!("{total}, {total}, %item"));
+            emit!(self, "red.global.add.u32 [%counters+52], {hash};");
+        }
         emit!(self, "{};", self.pick(&["ret", "ret", "exit"]));
     }
 
-    /// Takes something from the thread's previous item, through a register or through what that item stored.
-    fn carry_over(&mut self, carry: &str, blocks: &str) {
-        if self.chance(50) {
+    /// Moves to the first of the thread's neighbouring items, and gives where they end.
+    fn chunk(&mut self, items: u32) -> String {
+        emit!(self, "mul.lo.u32 %item, %item, {items};");
+        let end = self.compute("%t", "add.u32", format!("%item, {items}"));
+        self.compute("%t", "min.u32", format!("{end}, %n"))
+    }
+
+    /// Adds an item's result to what the thread keeps for the end, in a way that may or may not depend on their order.
+    fn fold_into(&mut self, total: &str) {
+        match self.pick(&["add.u32", "max.s32", "xor.b32", "mad", "mov"]) {
+            "mad" => emit!(self, "mad.lo.u32 {total}, {total}, 31, %v0;"),
+            "mov" => emit!(self, "@%flag0 mov.u32 {total}, %v1;"),
+            commutes => emit!(self, "{commutes} {total}, {total}, %v0;"),
+        }
+    }
+
+    /// Takes something from the thread's previous item, through a register or, with the grid's blocks, through what
+    /// that item stored.
+    fn carry_over(&mut self, carry: &str, blocks: Option<&String>) {
+        let Some(blocks) = blocks.filter(|_| self.chance(50)) else {
             self.absorb(carry);
             return emit!(self, "mov.u32 {carry}, %key;");
-        }
+        };
         let stride = self.compute("%t", "mul.lo.u32", format!("{blocks}, %threads"));
         let previous = self.compute("%t", "sub.s32", format!("%item, {stride}"));
         let (exists, word) =

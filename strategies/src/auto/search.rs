@@ -100,8 +100,13 @@ impl<'a> Search<'a> {
     /// sooner than the model would.
     pub fn refine(&mut self) {
         let measures = self.context.bench.measures();
-        let leaders: Vec<usize> =
-            self.leaders().into_iter().filter(|&at| at != 0).take(if measures { 4 } else { 2 }).collect();
+        // A further stage that gained nothing is as fast as its base, and would only take the place of a real rival.
+        let stands_alone = |candidate: &Candidate| {
+            let base = candidate.alternatives.as_ref().map(|(base, _)| *base);
+            base.is_some_and(|base| base == 0 || candidate.speedup() > LEAST_GAIN * self.candidates[base].speedup())
+        };
+        let rivals = self.leaders().into_iter().filter(|&at| stands_alone(&self.candidates[at]));
+        let leaders: Vec<usize> = rivals.take(if measures { 4 } else { 2 }).collect();
         let others = (1..self.candidates.len()).filter(|at| !leaders.contains(at));
         let mut trials: Vec<(usize, &Stage)> = Vec::new();
         for at in leaders.iter().copied().chain(others) {

@@ -8,9 +8,9 @@ use reconverge_ptx::BlockId;
 
 /// The lane slots that are idle because their lanes never got a thread.
 pub fn lost(kernel: &Kernel) -> f64 {
-    let (entry, width) = (&kernel.counts[0], f64::from(kernel.width));
-    let present = entry.lanes as f64 / (entry.warps.max(1) as f64 * width);
-    kernel.issued(kernel.counted_blocks()) * width * (1.0 - present)
+    kernel.issued(kernel.counted_blocks())
+        * f64::from(kernel.width)
+        * (1.0 - kernel.counts[0].active_share(kernel.width))
 }
 
 /// The kernel's threads must be free.

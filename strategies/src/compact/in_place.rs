@@ -124,5 +124,5 @@ pub fn rewrite(mut kernel: Kernel, site: &Site) -> Result<Rewritten> {
         pool.describe(),
         4 * words
     );
-    Ok(Rewritten::new(kernel.finish_in_place(), note))
+    Ok(Rewritten { notes: kernel.notes(note), plan: kernel.finish_in_place() })
 }

@@ -12,7 +12,7 @@ mod in_place;
 mod regular;
 mod tiled;
 
-use crate::kit::{Kernel, Result, SITE, at_line, is_outside_loops};
+use crate::kit::{ITEMS, Kernel, Result, SITE, at_line, is_outside_loops};
 use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
 use reconverge_ptx::Origin;
 use std::collections::BTreeSet;
@@ -47,7 +47,7 @@ impl Strategy for Compact {
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SITE, SCOPE, TILE, THREADS]
+        &[SITE, ITEMS, SCOPE, TILE, THREADS]
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {

@@ -4,7 +4,7 @@
 //! and the division goes. It is the second step of Harris's "Optimizing Parallel Reduction in CUDA". All that the arm
 //! reads must follow from the thread's index and from values that the block shares, and it may leave nothing in registers.
 
-use crate::kit::emit::{test, value};
+use crate::kit::emit::{copy_of, test, value};
 use crate::kit::memory::local_accesses;
 use crate::kit::ties::{Change, require_free};
 use crate::kit::{Kernel, Result, identity, list_lines};
@@ -54,7 +54,7 @@ pub fn rewrite(mut kernel: Kernel, options: &Options) -> Result<Rewritten> {
     branches.iter().try_for_each(|branch| branch.pack(&mut kernel.cursor(), &flow, shape[branch.axis]))?;
     let lines = list_lines(branches.iter().map(|branch| pristine[branch.block].origin.clone()));
     let note = format!("{lines}: the block's first threads stand in for those whose index divides evenly");
-    Ok(Rewritten::new(kernel.finish_in_place(), note))
+    Ok(Rewritten { notes: kernel.notes(note), plan: kernel.finish_in_place() })
 }
 
 impl Regular {
@@ -135,9 +135,8 @@ impl Regular {
         let stand_in = |inst: &mut Inst| identity::replace(inst, &name.as_str().into(), index);
         let mut regs = BTreeMap::from([(self.remainder, value(cursor.go_to(packed), "mov.u32", 0)?)]);
         for (result, (point, inst)) in self.recomputed.iter().filter_map(|&it| Some((it, flow.definition(it)?))) {
-            let (mut inst, mut sources) = (inst.clone(), flow.ssa.uses(point).iter());
-            inst.map_uses(|reg| sources.next().and_then(|source| regs.get(source)).copied().unwrap_or(reg));
-            inst.map_defs(|reg| *regs.entry(result).or_insert(cursor.reg(cursor.body.type_of(reg))));
+            let (mut inst, reg) = copy_of(cursor, inst, flow.ssa.uses(point).iter().map(|it| regs.get(it).copied()));
+            regs.insert(result, reg);
             stand_in(&mut inst);
             cursor.push(inst);
         }

@@ -1,7 +1,7 @@
 //! What a kernel's profile says about its sites and blocks.
 
-use super::{Kernel, Result};
-use reconverge_plan::{BlockCounts, Failure, Knob, Options, Plan, Site, SiteKind, Values};
+use super::{ITEMS, Kernel, Result};
+use reconverge_plan::{BlockCounts, Failure, Knob, Options, Plan, Site, SiteKind, Values, launches};
 use reconverge_ptx::analysis::{Cfg, Dominators};
 use reconverge_ptx::{BlockId, Body, Effect, Inst, Name, Origin, Terminator};
 
@@ -51,6 +51,8 @@ impl Kernel {
                 proposals.push(at_line(&site.origin));
             }
         }
+        let is_in_parts = launches(&self.plan.steps).len() > self.launches().len() && !self.notes.is_empty();
+        proposals.extend(proposals.first().filter(|_| is_in_parts).map(|best| best.with(ITEMS.name, "threads")));
         proposals
     }
 

@@ -1,7 +1,7 @@
 //! Control flow and block-wide idioms that several strategies write.
 
 use super::Result;
-use reconverge_ptx::{BlockId, Cursor, Guard, Reg, Terminator, Type};
+use reconverge_ptx::{BlockId, Cursor, Guard, Inst, Reg, Terminator, Type};
 use std::fmt::Display;
 
 /// The mask of all lanes of a warp.
@@ -19,6 +19,16 @@ pub fn typed(cursor: &mut Cursor, ty: Type, mnemonic: &str, sources: impl Displa
     let result = cursor.reg(ty);
     cursor.emit(format!("{mnemonic} {result}, {sources};"))?;
     Ok(result)
+}
+
+/// A copy of an instruction that has one result, and the fresh register that it sets. `sources` has an entry for each
+/// register that it reads: another to read there, or `None` to keep it.
+pub fn copy_of(cursor: &mut Cursor, inst: &Inst, sources: impl IntoIterator<Item = Option<Reg>>) -> (Inst, Reg) {
+    let (mut copy, mut sources) = (inst.clone(), sources.into_iter());
+    let result = cursor.reg(inst.defs().first().map_or(Type::B32, |&reg| cursor.body.type_of(reg)));
+    copy.map_uses(|reg| sources.next().flatten().unwrap_or(reg));
+    copy.map_defs(|_| result);
+    (copy, result)
 }
 
 /// Compares unsigned numbers: `test(cursor, a, "lt", b)`.

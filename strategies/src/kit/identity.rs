@@ -13,8 +13,45 @@ const MAX_ITEMS: u32 = 1 << 31;
 
 /// The number of threads in one of the user's launches.
 pub fn item_count(launch: &Launch) -> Expr {
-    let sizes = launch.grid.iter().chain(&launch.block).cloned();
-    sizes.reduce(|all, size| all * size).unwrap_or(1u32.into()).within(0, MAX_ITEMS)
+    thread_count(launch).within(0, MAX_ITEMS)
+}
+
+/// The same, however many they are.
+pub(super) fn thread_count(launch: &Launch) -> Expr {
+    launch.grid.iter().chain(&launch.block).cloned().reduce(|all, size| all * size).unwrap_or(1u32.into())
+}
+
+/// A size of the launch, with its reciprocal: dividing by that takes 6 instructions, not 20.
+#[derive(Clone)]
+pub(super) struct Divisor {
+    size: Name,
+    reciprocal: Name,
+}
+
+impl Divisor {
+    pub fn new(kernel: &mut Kernel, of: impl Fn(&Launch) -> Expr + Clone + 'static) -> Divisor {
+        let size = kernel.number_param("size", of.clone());
+        let reciprocal = move |launch: &Launch| Expr::from(u32::MAX).div_floor(of(launch).max(1u32));
+        Divisor { size, reciprocal: kernel.number_param("reciprocal", reciprocal) }
+    }
+
+    fn size(&self, cursor: &mut Cursor) -> Result<Reg> {
+        number_param(cursor, &self.size)
+    }
+
+    /// The quotient and the remainder. The reciprocal is rounded down, so the first guess may be one short.
+    pub fn divide(&self, cursor: &mut Cursor, number: Reg) -> Result<[Reg; 2]> {
+        let (size, reciprocal) = (self.size(cursor)?, number_param(cursor, &self.reciprocal)?);
+        let guess = value(cursor, "mul.hi.u32", format!("{number}, {reciprocal}"))?;
+        let taken = value(cursor, "mul.lo.u32", format!("{guess}, {size}"))?;
+        let left = value(cursor, "sub.u32", format!("{number}, {taken}"))?;
+        let is_short = value(cursor, "set.ge.u32.u32", format!("{left}, {size}"))?;
+        let less = value(cursor, "sub.u32", format!("{left}, {size}"))?;
+        Ok([
+            value(cursor, "sub.u32", format!("{guess}, {is_short}"))?,
+            value(cursor, "min.u32", format!("{left}, {less}"))?,
+        ])
+    }
 }
 
 /// Whether a special register is one that items stand in for.
@@ -59,7 +96,7 @@ pub fn across_grid(kernel: &mut Kernel) -> Result<Items> {
     }
     let grid = [0, 1, 2].map(|axis| {
         let flat = kernel.launches().iter().all(|launch| launch.grid[axis] == 1u32.into());
-        (!flat).then(|| kernel.number_param(&format!("grid{axis}"), move |launch| launch.grid[axis].clone()))
+        (!flat).then(|| Divisor::new(kernel, move |launch| launch.grid[axis].clone()))
     });
     let item = kernel.body.new_reg(Type::B32);
     Shape { item, block, grid: Some(grid), width: kernel.width }.substitute(&mut kernel.cursor())?;
@@ -84,31 +121,15 @@ pub(super) fn flatten_block(body: &mut Body, block: [u32; 3], width: u32, origin
 struct Shape {
     item: Reg,
     block: [u32; 3],
-    /// The parameter for each axis that may be longer than 1; `None` if items stay in their block.
-    grid: Option<[Option<Name>; 3]>,
+    /// Each axis that may be longer than 1; `None` if items stay in their block.
+    grid: Option<[Option<Divisor>; 3]>,
     width: u32,
 }
 
 impl Shape {
     fn substitute(&self, cursor: &mut Cursor) -> Result {
         let replaced = |name: &str| is_identity(name) && (self.grid.is_some() || !name.contains("ctaid"));
-        for block in cursor.body.block_ids() {
-            for mut inst in std::mem::take(&mut cursor.body[block].insts) {
-                let mut values = Vec::new();
-                for name in inst.specials().into_iter().filter(|name| replaced(name)) {
-                    values.push((name.clone(), self.compute(cursor.go_to(block), name)?));
-                }
-                for (name, mut reg) in values {
-                    // Old PTX reads the 32-bit indices with 16-bit instructions.
-                    if inst.opcode == "mov" && inst.ty().is_some_and(|ty| ty.bytes() == 2) {
-                        reg = typed(cursor, Type::B16, "cvt.u16.u32", reg)?;
-                    }
-                    replace(&mut inst, &name, reg);
-                }
-                cursor.go_to(block).push(inst);
-            }
-        }
-        Ok(())
+        substitute(cursor, |cursor, name| replaced(name).then(|| self.compute(cursor, name)).transpose())
     }
 
     fn compute(&self, cursor: &mut Cursor, special: &str) -> Result<Reg> {
@@ -130,19 +151,15 @@ impl Shape {
                 if outermost { Ok(row) } else { remainder(cursor, row, self.block[axis]) }
             }
             ("%nctaid", None) => value(cursor, "mov.u32", 1),
-            ("%nctaid", Some(size)) => number_param(cursor, size),
+            ("%nctaid", Some(axis)) => axis.size(cursor),
             (_, None) => value(cursor, "mov.u32", 0),
-            (_, Some(size)) => {
+            (_, Some(own)) => {
                 let mut index = quotient(cursor, self.item, threads)?;
                 for inner in grid[..axis].iter().flatten() {
-                    let inner = number_param(cursor, inner)?;
-                    index = value(cursor, "div.u32", format!("{index}, {inner}"))?;
+                    index = inner.divide(cursor, index)?[0];
                 }
-                if grid[axis + 1..].iter().all(Option::is_none) {
-                    return Ok(index);
-                }
-                let size = number_param(cursor, size)?;
-                value(cursor, "rem.u32", format!("{index}, {size}"))
+                let is_outermost = grid[axis + 1..].iter().all(Option::is_none);
+                Ok(if is_outermost { index } else { own.divide(cursor, index)?[1] })
             }
         }
     }
@@ -161,6 +178,25 @@ fn remainder(cursor: &mut Cursor, of: Reg, by: u32) -> Result<Reg> {
         true => value(cursor, "and.b32", format!("{of}, {}", by - 1)),
         false => value(cursor, "rem.u32", format!("{of}, {by}")),
     }
+}
+
+/// Makes all code read registers in the place of special ones, where `instead` gives one. That may write code, which
+/// then runs just before the instruction.
+pub(super) fn substitute(cursor: &mut Cursor, instead: impl Fn(&mut Cursor, &str) -> Result<Option<Reg>>) -> Result {
+    for block in cursor.body.block_ids() {
+        for mut inst in std::mem::take(&mut cursor.body[block].insts) {
+            for name in Vec::from_iter(inst.specials().into_iter().cloned()) {
+                let Some(mut reg) = instead(cursor.go_to(block), &name)? else { continue };
+                // Old PTX reads the 32-bit indices with 16-bit instructions.
+                if inst.opcode == "mov" && inst.ty().is_some_and(|ty| ty.bytes() == 2) {
+                    reg = typed(cursor, Type::B16, "cvt.u16.u32", reg)?;
+                }
+                replace(&mut inst, &name, reg);
+            }
+            cursor.go_to(block).push(inst);
+        }
+    }
+    Ok(())
 }
 
 /// Makes an instruction read a register in the place of a special one.

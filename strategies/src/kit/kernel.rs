@@ -1,10 +1,8 @@
 //! A plan's kernel taken apart for editing, with its profile.
 
 use super::ties::{Change, require_free};
-use super::{Result, identity, table, unstride};
-use reconverge_plan::{
-    Arg, BlockCounts, Context, Expr, Failure, Launch, Plan, Profile, Site, SiteKind, Step, launches,
-};
+use super::{Result, identity, table};
+use reconverge_plan::{Arg, BlockCounts, Expr, Failure, Launch, Plan, Profile, Site, SiteKind, Step, launches};
 use reconverge_ptx::analysis::{Cfg, Flow, Liveness};
 use reconverge_ptx::passes::{lay_out, remove_dead_code, simplify};
 use reconverge_ptx::{BlockId, Body, Cursor, Directive, Function, Name, Origin, Space, Terminator, Type, Variable};
@@ -68,10 +66,10 @@ impl Kernel {
         let mut sites = plan.sites(profile);
         let calls = super::counts::lossy_calls(&plan, &body, &counts, &sites);
         sites.retain(|site| site.function == signature.name && !site.origin.is_overhead());
-        signature.name = plan.module.unused_name(&format!("{}_{}", signature.name, strategy.replace('-', "_")));
+
         let (width, origin, threads) = (profile.warp_width, Origin::Strategy(strategy.into()), counts[0].lanes as f64);
         let start = *body[BlockId::ENTRY].terminator.targets().first().ok_or_else(missing)?;
-        Ok(Kernel {
+        let kernel = Kernel {
             plan,
             body,
             counts,
@@ -89,18 +87,15 @@ impl Kernel {
             table: None,
             companions: Vec::new(),
             extra_args: Vec::new(),
-        })
+        };
+        Ok(kernel.in_the_name_of(strategy))
     }
 
-    /// As [`Self::new`], but first gives each trip of a grid-stride loop a thread of its own, where that is sound.
-    pub fn with_one_item_a_thread(plan: Plan, context: &Context, strategy: &str) -> Result<Kernel> {
-        match unstride::unstride(&plan) {
-            Some(flat) => {
-                let profile = context.bench.profile(&flat)?;
-                Kernel::new(flat, &profile, strategy)
-            }
-            None => Kernel::new(plan, context.profile, strategy),
-        }
+    /// The same kernel, for a strategy that has not changed it yet.
+    pub(super) fn in_the_name_of(mut self, strategy: &str) -> Kernel {
+        let name = format!("{}_{}", self.plan.kernel, strategy.replace('-', "_"));
+        (self.signature.name, self.origin) = (self.plan.module.unused_name(&name), Origin::Strategy(strategy.into()));
+        Kernel { strategy: strategy.into(), ..self }
     }
 
     /// Declines unless threads can run in any block at any time. A lookup table in shared memory is first lifted
@@ -220,17 +215,19 @@ impl Kernel {
         name
     }
 
-    /// The names of the kernel's and the module's variables in a space.
+    /// The kernel's and the module's variables in a space.
+    pub fn variables(&self, space: Space) -> impl Iterator<Item = &Variable> {
+        self.body.variables.iter().chain(&self.plan.module.variables).filter(move |variable| variable.space == space)
+    }
+
+    /// Their names.
     pub fn variables_in(&self, space: Space) -> Vec<&Name> {
-        let variables = self.body.variables.iter().chain(&self.plan.module.variables);
-        variables.filter(|variable| variable.space == space).map(|variable| &variable.name).collect()
+        self.variables(space).map(|variable| &variable.name).collect()
     }
 
     /// The bytes of shared memory that the kernel can still declare.
     pub fn spare_shared(&self) -> u32 {
-        let variables = self.body.variables.iter().chain(&self.plan.module.variables);
-        let fixed: u64 =
-            variables.filter(|it| it.space == Space::Shared).map(|it| it.bytes() + u64::from(it.alignment())).sum();
+        let fixed: u64 = self.variables(Space::Shared).map(|it| it.bytes() + u64::from(it.alignment())).sum();
         let dynamic =
             self.launches().iter().map(|launch| launch.shared.count(&mut &self.plan.params).unwrap_or(0)).max();
         (48 * 1024u64).saturating_sub(fixed + dynamic.unwrap_or(0)) as u32

@@ -1,6 +1,7 @@
 //! Which memory an access may touch.
 
-use reconverge_plan::{Arg, Plan, launches};
+use super::{Kernel, Result};
+use reconverge_plan::{Arg, Expr, Failure, Plan, launches};
 use reconverge_ptx::analysis::{Atom, Def, Flow, Point, Polynomial, Polynomials, Value};
 use reconverge_ptx::{Body, Effect, Inst, Name, Space};
 use std::collections::{BTreeSet, HashSet};
@@ -22,6 +23,16 @@ pub fn writes(inst: &Inst) -> bool {
     matches!(inst.effect(), Effect::Store | Effect::Atomic | Effect::Call | Effect::Unknown)
         && inst.space() != Some(Space::Param)
         && !prints
+}
+
+/// Whether an instruction does more than give a result: it writes, prints or passes an argument.
+pub fn has_effect(inst: &Inst) -> bool {
+    writes(inst) || matches!(inst.effect(), Effect::Store | Effect::Call)
+}
+
+/// Whether an instruction may write memory, or reads memory that could be written.
+pub fn is_access(inst: &Inst) -> bool {
+    writes(inst) || (inst.effect() == Effect::Load && !matches!(inst.space(), Some(Space::Param | Space::Const)))
 }
 
 /// The bytes that an access covers.
@@ -144,10 +155,47 @@ fn bases(address: &Polynomial) -> impl Iterator<Item = &Atom> {
 pub fn arguments<'a>(plan: &'a Plan, atom: &Atom) -> Option<Vec<&'a Arg>> {
     let Atom::Param(name, offset) = atom else { return None };
     let position = plan.module.function(&plan.kernel)?.params.iter().position(|param| param.name == *name)?;
-    let field = |arg: &'a Arg| match arg {
-        Arg::Struct(fields) => fields.iter().find(|(at, _)| *at as i64 == *offset).map(|(_, field)| field),
-        whole => (*offset == 0).then_some(whole),
-    };
     let own = launches(&plan.steps).into_iter().filter(|launch| launch.kernel == plan.kernel);
-    own.map(|launch| field(launch.args.get(position)?)).collect()
+    own.map(|launch| field(launch.args.get(position)?, *offset)).collect()
+}
+
+/// The part of an argument that starts at an offset.
+pub fn field(arg: &Arg, offset: i64) -> Option<&Arg> {
+    match arg {
+        Arg::Struct(fields) => fields.iter().find(|(at, _)| *at as i64 == offset).map(|(_, field)| field),
+        whole => (offset == 0).then_some(whole),
+    }
+}
+
+impl Kernel {
+    /// Declines if a launch is given a word of a buffer that the kernel may write. Cut into several launches, its later
+    /// parts would be given another number.
+    pub fn require_lasting_arguments(&self) -> Result {
+        fn in_number(number: &Expr) -> Vec<&String> {
+            match number {
+                Expr::Word(buffer, _) => vec![buffer],
+                Expr::Apply(_, operands) => operands.iter().flat_map(in_number).collect(),
+                Expr::Number(_) | Expr::Name(_) => Vec::new(),
+            }
+        }
+        fn in_argument(arg: &Arg) -> Vec<&String> {
+            match arg {
+                Arg::Scalar { value: number, .. } | Arg::Inside { at: number, .. } => in_number(number),
+                Arg::Struct(fields) => fields.iter().flat_map(|(_, field)| in_argument(field)).collect(),
+                Arg::Buffer(_) => Vec::new(),
+            }
+        }
+        let launches = self.launches();
+        let read = launches.iter().flat_map(|it| it.args.iter().flat_map(in_argument).chain(in_number(&it.shared)));
+        for buffer in BTreeSet::from_iter(read).into_iter().filter_map(|name| self.plan.buffer(name)) {
+            let (flow, own) = (Flow::new(&self.body), Name::from(buffer.variable.as_ref().unwrap_or(&buffer.name)));
+            let provenance = Provenance { plan: &self.plan, flow: &flow, polynomials: &Polynomials::new(&flow) };
+            let changes = |point| provenance.targets(point).is_none_or(|names| names.contains(&own));
+            if let Some((_, inst)) = flow.insts().find(|&(point, inst)| writes(inst) && changes(point)) {
+                let reason = format!("this may change `{}`, from which the launch takes an argument", buffer.name);
+                return Err(Failure::declined_at(&inst.origin, reason));
+            }
+        }
+        Ok(())
+    }
 }

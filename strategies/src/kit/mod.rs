@@ -16,11 +16,13 @@ pub mod state;
 mod table;
 pub mod ties;
 pub mod tiles;
+pub(crate) mod trips;
 mod unstride;
 pub mod words;
 
 pub use counts::{Arm, SITE, allows, at_line, is_outside_loops, weight};
 pub use kernel::Kernel;
+pub use unstride::ITEMS;
 
 /// What a step of a rewrite gives.
 pub type Result<T = ()> = std::result::Result<T, reconverge_plan::Failure>;

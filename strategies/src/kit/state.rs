@@ -4,7 +4,7 @@
 //! from the item's number and the parameters are computed again instead of stored. The rest go into a record of
 //! 32-bit words, [`WORD_STRIDE`] bytes apart, so that a warp's accesses to neighbouring records coalesce.
 
-use super::emit::{typed, value};
+use super::emit::{copy_of, typed, value};
 use super::identity::is_identity;
 use super::{Result, words};
 use reconverge_plan::Failure;
@@ -162,10 +162,9 @@ impl State {
     fn recompute(&self, cursor: &mut Cursor) -> Result {
         let mut regs: HashMap<Value, Reg> = self.item.iter().map(|&(reg, value)| (value, reg)).collect();
         for (inst, result, sources) in &self.recomputed {
-            let (mut inst, mut sources) = (Inst { origin: cursor.origin.clone(), ..inst.clone() }, sources.iter());
-            inst.map_uses(|reg| sources.next().and_then(|source| regs.get(source)).copied().unwrap_or(reg));
-            inst.map_defs(|reg| *regs.entry(*result).or_insert(cursor.reg(cursor.body.type_of(reg))));
-            cursor.push(inst);
+            let (copy, reg) = copy_of(cursor, inst, sources.iter().map(|source| regs.get(source).copied()));
+            regs.insert(*result, reg);
+            cursor.push(Inst { origin: cursor.origin.clone(), ..copy });
         }
         for (reg, result) in &self.results {
             words::copy(cursor, *reg, regs[result])?;

@@ -52,8 +52,6 @@ pub fn rewrite(mut kernel: Kernel, sites: &[Site]) -> Result<Rewritten> {
         errand.outputs.restore(&mut cursor, handed)?;
     }
     cursor.jump(after);
-    Ok(Rewritten::new(
-        kernel.finish_in_place(),
-        format!("each block's {threads} threads are sorted by {}", key.description),
-    ))
+    let notes = kernel.notes(format!("each block's {threads} threads are sorted by {}", key.description));
+    Ok(Rewritten { plan: kernel.finish_in_place(), notes })
 }

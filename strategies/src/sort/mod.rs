@@ -13,7 +13,7 @@ mod tags;
 mod tile;
 mod trips;
 
-use crate::kit::{Kernel, Result, SITE, identity};
+use crate::kit::{ITEMS, Kernel, Result, SITE, identity};
 use key::Key;
 use reconverge_plan::{Context, Knob, Options, Plan, Rewritten, Strategy, Values};
 
@@ -57,7 +57,7 @@ impl Strategy for Sort {
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SITE, SCOPE, KEY, TILE, ORDER, THREADS]
+        &[SITE, ITEMS, SCOPE, KEY, TILE, ORDER, THREADS]
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {

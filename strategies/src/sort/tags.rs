@@ -7,9 +7,9 @@ use crate::kit::emit::value;
 use crate::kit::memory::{Provenance, bytes, overlap, writes};
 use crate::kit::{Kernel, Result, weight};
 use reconverge_plan::{Failure, Site, SiteKind};
-use reconverge_ptx::analysis::{Atom, BlockSet, Flow, Point, Polynomials, Slice, Uniformity, Value};
+use reconverge_ptx::analysis::{Atom, BlockSet, Flow, Loop, Point, Polynomials, Slice, Uniformity, Value};
 use reconverge_ptx::passes::simplify;
-use reconverge_ptx::{BlockId, Body, Cursor, Effect, Inst, Operand, Space, Terminator, Type};
+use reconverge_ptx::{Block, BlockId, Body, Cursor, Effect, Inst, Operand, Space, Terminator, Type};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Costs up to two to this power are told apart.
@@ -245,8 +245,25 @@ impl Tagged {
         let mut code = slice.extract(&flow);
         code.insts_mut().for_each(|inst| inst.origin = kernel.origin.clone());
         code.blocks.iter_mut().for_each(|block| block.origin = kernel.origin.clone());
+        skip_idle_loops(&mut code);
         simplify(&mut code);
         Ok((Key { code, ..self.key }, cost))
+    }
+}
+
+/// A slice keeps a loop whose trips have been worked out, as its exit leads to the key. Nothing needs it to run.
+fn skip_idle_loops(code: &mut Body) {
+    let flow = Flow::new(code);
+    let skip = |found: &Loop| {
+        let after = found.exits.first()?.1;
+        let is_idle = |inst: &Inst| {
+            inst.effect() == Effect::Pure && !inst.defs().iter().any(|&reg| flow.liveness.is_live_in(after, reg))
+        };
+        let mut insts = found.blocks.iter().flat_map(|&block| &code[block].insts);
+        (found.exits.iter().all(|exit| exit.1 == after) && insts.all(is_idle)).then_some((found.header, after))
+    };
+    for (header, after) in Vec::from_iter(flow.loops.iter().filter_map(skip)) {
+        code[header] = Block::new(Terminator::Jump(after), code[header].origin.clone());
     }
 }
 

@@ -1,33 +1,27 @@
 //! Sharing out the trips of an uneven loop among all lanes of the warp. It is the scan-based gathering of Merrill,
 //! Garland and Grimshaw, "Scalable GPU Graph Traversal" (2012), for any such loop.
 //!
-//! It suits a loop over a row, a list of neighbours or a bucket, whose trips are [counted](counter) when it starts. No
-//! thread moves. The part of a [trip] that depends on earlier ones stays with its thread and keeps its order, so a sum of
+//! It suits a loop over a row, a list of neighbours or a bucket, whose trips are [counted](Counted) when it starts. No
+//! thread moves. The part of a [`Trip`] that depends on earlier ones stays with its thread and keeps its order, so a sum of
 //! floats keeps its bits. Each thread also runs its last trip itself, and so leaves the loop as it always did.
 
-mod counter;
-mod hazards;
-mod reduction;
 mod rounds;
-mod trip;
 
 use crate::kit::emit::{Team, full_mask, test};
 use crate::kit::memory::Provenance;
 use crate::kit::region::Stretch;
 use crate::kit::state::State;
+use crate::kit::trips::{Accesses, Counted, Group, Trip, inputs};
 use crate::kit::{Kernel, Result, SITE, weight};
-use counter::Counted;
-use hazards::Accesses;
 use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
 use reconverge_ptx::analysis::{Flow, Loop, Point, Polynomials};
-use reconverge_ptx::{BlockId, Cursor, Effect, Reg, Space, Terminator, Type};
+use reconverge_ptx::{BlockId, Cursor, Effect, Name, Reg, Space, Terminator, Type};
 use rounds::{Rounds, Window, record_words};
-use trip::Trip;
 
 const LEAST: Knob = Knob {
     name: "least",
     values: Values::Range(1, 1 << 16),
-    help: "A lane with no more trips than this runs them itself; by default 1",
+    help: "The fewest trips that a lane shares out, not counting its last, which it runs itself; by default 1",
 };
 const WINDOW: Knob = Knob {
     name: "window",
@@ -88,14 +82,15 @@ fn spread(mut kernel: Kernel, site: &Site, options: &Options) -> Result<Rewritte
     let provenance = Provenance { plan: &plan, flow: &flow, polynomials: &polynomials };
     let accesses = Accesses::new(&provenance, found);
     let counted = Counted::new(&flow, found, &accesses, &site.origin)?;
-    let trip = Trip::new(&flow, &counted, accesses.groups(&counted), &kernel.origin)?;
+    let groups = accesses.groups(&counted).into_iter().chain([reading_their_thread(&flow, found)]).collect();
+    let trip = Trip::new(&flow, &counted, groups, |_| Default::default(), &kernel.origin)?;
     let share = free_share(&kernel, &flow, found, &trip)
         .ok_or_else(|| Failure::declined_at(&site.origin, "nearly all of a trip depends on the trip before"))?;
 
     let words = record_words(trip.record.iter().map(|&reg| trip.free.type_of(reg)));
     let window = (words > 0).then(|| window(&mut kernel, site, words, threads / width, options)).transpose()?;
     let starts_at_zero = |reg: &Reg| trip.reductions.iter().any(|it| it.reg == *reg && it.starts_at_zero());
-    let needed = counted.with_steps(trip::inputs(&trip.free));
+    let needed = counted.with_steps(inputs(&trip.free));
     let mut cursor = kernel.cursor();
     let thread = Team::new(cursor.go_to(BlockId::ENTRY), shape, width)?.thread;
     let borrowed = State::at(&flow, found.header, thread, |reg| needed.contains(&reg) && !starts_at_zero(&reg));
@@ -104,6 +99,14 @@ fn spread(mut kernel: Kernel, site: &Site, options: &Options) -> Result<Rewritte
 
     let note = format!("{}: the warp shares out {:.0}% of each trip's work", site.origin, 100.0 * share);
     Ok(Rewritten::new(kernel.finish_in_place(), note))
+}
+
+/// What another lane cannot run, as it would find its own index or place.
+fn reading_their_thread(flow: &Flow, found: &Loop) -> Group {
+    let of_the_block = |name: &&Name| ["%ctaid.", "%nctaid.", "%ntid."].iter().any(|stem| name.starts_with(stem));
+    let insts = found.blocks.iter().flat_map(|&block| flow.insts_of(block));
+    let own = insts.filter(|(_, inst)| !inst.specials().iter().all(of_the_block));
+    Group { points: own.map(|(point, _)| point).collect(), ordered: true }
 }
 
 /// Of a loop and the remainder of its unrolling, the one that does more in a trip.

@@ -9,11 +9,9 @@
 //!       each lane runs the ordered part of its own offers
 //! ```
 
-use super::counter::Counted;
-use super::reduction::Reduction;
-use super::trip::{Trip, inputs};
 use crate::kit::emit::{count_up, full_mask, loop_head, run, shared_element, test, typed, value, when};
 use crate::kit::state::State;
+use crate::kit::trips::{Counted, Reduction, Trip};
 use crate::kit::{Result, words};
 use reconverge_ptx::{Cursor, Name, Reg, Type};
 
@@ -75,12 +73,12 @@ impl Rounds<'_> {
         let offer = Offer { first, end, shift: value(cursor, "sub.u32", format!("{done}, {first}"))? };
         let total = words::from_lane(cursor, end, width - 1, width)?;
         count_up(cursor, (0, total, width), |cursor, base| self.pass(cursor, offer, (base, lane), total))?;
-        if self.trip.ordered.is_some() {
+        if self.trip.has_ordered_part {
             cursor.emit(format!("bar.warp.sync {all};"))?;
             count_up(cursor, (first, end, 1), |cursor, position| self.ordered_part(cursor, offer, position))?;
             cursor.emit(format!("bar.warp.sync {all}; add.u32 {done}, {done}, {offered};"))?;
         }
-        cursor.jump(if self.trip.ordered.is_some() { again } else { finished });
+        cursor.jump(if self.trip.has_ordered_part { again } else { finished });
 
         cursor.go_to(finished).emit(format!("bar.warp.sync {all};"))?;
         let any = test(cursor, trips, "ne", 0)?;
@@ -161,15 +159,11 @@ impl Rounds<'_> {
     }
 
     fn ordered_part(&self, cursor: &mut Cursor, offer: Offer, position: Reg) -> Result {
-        let Some(part) = &self.trip.ordered else { return Ok(()) };
-        let end = cursor.block();
-        let (start, renamed) = cursor.body.append(part, end);
-        let own = self.counted.with_steps(inputs(part)).into_iter().filter(|reg| !self.trip.record.contains(reg));
-        own.into_iter().try_for_each(|reg| words::copy(cursor, renamed(reg), reg))?;
-        let number = value(cursor, "add.u32", format!("{position}, {}", offer.shift))?;
-        self.advance(cursor, &renamed, number)?;
-        self.transfer_record(cursor, &renamed, position, false)?;
-        run(cursor, start, end);
+        let renamed = self.trip.run(cursor, &self.trip.ordered, self.counted, |cursor, renamed| {
+            let number = value(cursor, "add.u32", format!("{position}, {}", offer.shift))?;
+            self.advance(cursor, &renamed, number)?;
+            self.transfer_record(cursor, &renamed, position, false)
+        })?;
         self.trip.carried.iter().try_for_each(|&reg| words::copy(cursor, reg, renamed(reg)))
     }
 

@@ -233,6 +233,14 @@ impl<T: Into<Expr>> std::ops::Add<T> for Expr {
     }
 }
 
+impl<T: Into<Expr>> std::ops::Sub<T> for Expr {
+    type Output = Expr;
+
+    fn sub(self, other: T) -> Expr {
+        Expr::Apply("-", vec![self, other.into()])
+    }
+}
+
 impl<T: Into<Expr>> std::ops::Mul<T> for Expr {
     type Output = Expr;
 

@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 
 /// Afterwards a shared address is an offset in the block's piece. No block is added or renumbered.
 pub fn demote_shared(kernel: &mut Kernel) -> Result {
-    let declared = kernel.body.variables.iter().chain(&kernel.plan.module.variables);
-    let mut variables: Vec<&Variable> = declared.filter(|variable| variable.space == Space::Shared).collect();
+    let mut variables: Vec<&Variable> = kernel.variables(Space::Shared).collect();
     // Those with no size all start where the others end.
     variables.sort_by_key(|variable| variable.bytes() == 0);
     let (mut offsets, mut end) = (BTreeMap::new(), 0);

@@ -36,14 +36,14 @@ impl Kernel {
     /// As [`Self::with_one_item_a_thread`] and [`Self::free_threads`]. If threads work together only before or after the
     /// site, that code first moves to launches of its own.
     pub fn with_free_threads(plan: Plan, context: &Context, strategy: &str) -> Result<Kernel> {
-        let mut kernel = Kernel::with_one_item_a_thread(plan.clone(), context, strategy)?;
+        let whole = Kernel::with_one_item_a_thread(plan, context, strategy)?;
+        let mut kernel = whole.clone();
         let Err(tie) = kernel.free_threads() else { return Ok(kernel) };
         let cut = |front: Front| {
-            let whole = Kernel::new(plan.clone(), context.profile, strategy)?;
             let mut sites = whole.sites(context.options)?;
             let worst = sites.first().map_or(0.0, |site| site.lost);
             sites.retain(|site| site.lost >= worst / 8.0);
-            isolate(whole, context, &sites, &BlockSet::new(), front)
+            isolate(whole.clone(), context, &sites, &BlockSet::new(), front)
         };
         let mut attempts = [Front::Kept, Front::CutOff].into_iter().map(cut);
         attempts.find(|attempt| !matches!(attempt, Err(Failure::Declined { .. }))).unwrap_or(Err(tie))
@@ -97,6 +97,7 @@ fn isolate(mut kernel: Kernel, context: &Context, sites: &[Site], heavy: &BlockS
         && !hands_on_an_address(Space::Local)
         && if demotes { front == Front::CutOff } else { cuts.middle.or(cuts.last).is_some() };
     is_possible.then_some(()).ok_or_else(impossible)?;
+    kernel.require_lasting_arguments()?;
     if demotes {
         demote::demote_shared(&mut kernel)?;
     }

@@ -9,10 +9,10 @@
 //!   word, where it would have seen the new, only repeats the stores of the trip before it.
 
 use super::counter::Counted;
-use crate::kit::memory::{Provenance, Targets, accumulates, bytes, overlap, writes};
+use crate::kit::memory::{Provenance, Targets, accumulates, bytes, is_access, overlap, writes};
 use reconverge_plan::Compare;
 use reconverge_ptx::analysis::{Atom, Flow, Loop, Point, Polynomial, Value};
-use reconverge_ptx::{Effect, Name, Operand, Space, Terminator};
+use reconverge_ptx::{Name, Operand, Space, Terminator};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Instructions that must all run in the same part of a trip.
@@ -54,13 +54,11 @@ pub struct Accesses<'a> {
 impl<'a> Accesses<'a> {
     pub fn new(provenance: &'a Provenance<'a>, found: &'a Loop) -> Self {
         let flow = provenance.flow;
-        let is_access = |point: &Point| {
-            let inst = flow.inst(*point);
-            writes(inst)
-                || (inst.effect() == Effect::Load && !matches!(inst.space(), Some(Space::Param | Space::Const)))
-        };
         let points = found.blocks.iter().flat_map(|&block| flow.insts_of(block)).map(|(point, _)| point);
-        let all = points.filter(is_access).map(|point| (point, provenance.targets(point))).collect();
+        let all = points
+            .filter(|&point| is_access(flow.inst(point)))
+            .map(|point| (point, provenance.targets(point)))
+            .collect();
         let written = flow.insts().filter(|(_, inst)| writes(inst)).map(|(point, _)| provenance.targets(point));
         Accesses { provenance, flow, found, all, written: written.collect() }
     }
@@ -124,7 +122,8 @@ impl<'a> Accesses<'a> {
             let (base, size, index) = self.indexed(point)?;
             let index = index.filter(|index| self.flow.ssa.on_entry(self.found.header).contains(index))?;
             let induction = counted.inductions.iter().find(|it| it.reg == self.flow.ssa.reg(index))?;
-            let (offset, stride) = (base.coefficient(&[]), size.checked_mul(induction.constant_step()?)?.abs());
+            let step = induction.constant_step().or_else(|| self.least_stride(index))?;
+            let (offset, stride) = (base.coefficient(&[]), size.checked_mul(step)?.abs());
             let end = offset + i64::from(bytes(self.flow.inst(point))?);
             Some(((base.plus(&Polynomial::constant(offset), -1), size, index, stride), offset, end))
         };
@@ -132,6 +131,15 @@ impl<'a> Accesses<'a> {
         let (first, last) = (records.iter().map(|it| it.1).min(), records.iter().map(|it| it.2).max());
         let span = last.unwrap_or(0) - first.unwrap_or(0);
         records.iter().all(|(own @ (.., stride), ..)| *own == records[0].0 && span <= *stride)
+    }
+
+    /// The least that an index may gain in a trip, if that is a multiple of the launch's sizes.
+    fn least_stride(&self, index: Value) -> Option<i64> {
+        let (_, step) = self.provenance.polynomials.recurrence(index, self.found)?;
+        let is_size =
+            |atom: &Atom| matches!(atom, Atom::Special(it) if it.starts_with("%ntid.") || it.starts_with("%nctaid."));
+        let [(product, scale)] = step.terms().collect::<Vec<_>>()[..] else { return None };
+        product.iter().all(is_size).then_some(scale)
     }
 
     /// A sum of floats depends on its order, so the user must have said that the order is open.

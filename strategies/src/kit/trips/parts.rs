@@ -7,7 +7,8 @@
 use super::counter::Counted;
 use super::hazards::Group;
 use super::reduction::Reduction;
-use crate::kit::memory::writes;
+use crate::kit::emit::run;
+use crate::kit::memory::has_effect;
 use crate::kit::{Result, weight, words};
 use reconverge_ptx::analysis::{Cfg, Def, Flow, Liveness, Point, Slice, Value};
 use reconverge_ptx::{Block, BlockId, Body, Cursor, Effect, Inst, Origin, Reg, Space, Terminator};
@@ -19,7 +20,9 @@ const MOST_RECOMPUTED: u32 = 4;
 /// Both parts use the loop's own registers, and end by returning.
 pub struct Trip {
     pub free: Body,
-    pub ordered: Option<Body>,
+    pub ordered: Body,
+    /// Whether there is anything in that.
+    pub has_ordered_part: bool,
     /// The registers that the free part sets for the ordered one.
     pub record: Vec<Reg>,
     pub reductions: Vec<Reduction>,
@@ -30,13 +33,21 @@ pub struct Trip {
 }
 
 impl Trip {
-    pub fn new(flow: &Flow, counted: &Counted, mut groups: Vec<Group>, origin: &Origin) -> Result<Trip> {
+    /// `pinned` finds, in the code of one trip, the instructions whose results mean nothing outside their own part.
+    pub fn new(
+        flow: &Flow,
+        counted: &Counted,
+        mut groups: Vec<Group>,
+        pinned: impl Fn(&Flow) -> BTreeSet<Point>,
+        origin: &Origin,
+    ) -> Result<Trip> {
         let (body, outputs) = unroll_once(flow, counted, origin)?;
         let flow = Flow::new(&body);
+        let pinned = pinned(&flow);
         let points = |wanted: fn(&Flow, &Inst) -> bool| {
             flow.insts().filter(|(_, inst)| wanted(&flow, inst)).map(|(point, _)| point).collect()
         };
-        groups.push(Group { points: points(belongs_to_the_thread), ordered: true });
+        groups.push(Group { points: points(is_part_of_a_call), ordered: true });
         groups.push(Group { points: points(|_, inst| inst.effect() == Effect::Carry), ordered: false });
         let mut reductions: Vec<Reduction> =
             counted.carried.iter().filter_map(|&reg| Reduction::of(&flow, reg, &outputs)).collect();
@@ -45,12 +56,14 @@ impl Trip {
             let carried: Vec<Reg> = counted.carried.iter().copied().filter(|reg| !is_reduced(reg)).collect();
             let ordered = ordered_points(&flow, &carried, &groups);
             let spoilt = |reduction: &mut Reduction| {
-                outputs.iter().any(|(reg, point)| *reg == reduction.reg && ordered.contains(point))
+                outputs
+                    .iter()
+                    .any(|(reg, point)| *reg == reduction.reg && (ordered.contains(point) || pinned.contains(point)))
             };
             if reductions.extract_if(.., spoilt).count() > 0 {
                 continue;
             }
-            let has_effect = |inst: &Inst| writes(inst) || matches!(inst.effect(), Effect::Store | Effect::Call);
+
             let effects = flow.insts().filter(|(_, inst)| has_effect(inst)).map(|(point, _)| point);
             let (mut own, mut free): (Vec<Point>, Vec<Point>) = effects.partition(|point| ordered.contains(point));
             for &(reg, point) in &outputs {
@@ -58,10 +71,10 @@ impl Trip {
             }
             let parts = Parts::new(&flow, &ordered, &own, origin)?;
             // A record has room for a value once, so one that an inner loop makes again and again stays behind.
-            let repeated: Vec<Point> =
-                parts.handed.keys().copied().filter(|point| flow.cfg.is_on_a_cycle(point.block)).collect();
-            if !repeated.is_empty() {
-                groups.push(Group { points: repeated, ordered: true });
+            let stays = |point: &Point| flow.cfg.is_on_a_cycle(point.block) || pinned.contains(point);
+            let staying: Vec<Point> = parts.handed.keys().copied().filter(stays).collect();
+            if !staying.is_empty() {
+                groups.push(Group { points: staying, ordered: true });
                 continue;
             }
             free.extend(parts.handed.keys());
@@ -69,12 +82,30 @@ impl Trip {
             return Ok(Trip {
                 free: parts.free(&flow, &slice, origin)?,
                 record: parts.handed.values().flatten().map(|&(_, copy)| copy).collect(),
-                ordered: (!own.is_empty()).then_some(parts.ordered),
+                ordered: parts.ordered,
+                has_ordered_part: !own.is_empty(),
                 reductions,
                 carried,
                 shared_out: slice.insts,
             });
         }
+    }
+
+    /// Runs one of the parts on copies of the loop's registers, which `prepare` may change first. Gives each one's copy.
+    pub fn run(
+        &self,
+        cursor: &mut Cursor,
+        part: &Body,
+        counted: &Counted,
+        prepare: impl FnOnce(&mut Cursor, &dyn Fn(Reg) -> Reg) -> Result,
+    ) -> Result<Box<dyn Fn(Reg) -> Reg>> {
+        let end = cursor.block();
+        let (start, renamed) = cursor.body.append(part, end);
+        let mut own = counted.with_steps(inputs(part)).into_iter().filter(|reg| !self.record.contains(reg));
+        own.try_for_each(|reg| words::copy(cursor, renamed(reg), reg))?;
+        prepare(cursor, &renamed)?;
+        run(cursor, start, end);
+        Ok(Box::new(renamed))
     }
 }
 
@@ -83,11 +114,9 @@ pub fn inputs(part: &Body) -> Vec<Reg> {
     Liveness::new(part, &Cfg::new(part)).live_in(BlockId::ENTRY).to_vec()
 }
 
-fn belongs_to_the_thread(flow: &Flow, inst: &Inst) -> bool {
-    let for_a_call =
-        inst.space() == Some(Space::Param) && inst.symbols().iter().any(|it| flow.body.variable(it).is_some());
-    let of_the_block = |name: &str| ["%ctaid.", "%nctaid.", "%ntid."].iter().any(|stem| name.starts_with(stem));
-    for_a_call || inst.effect() == Effect::Call || !inst.specials().iter().all(|name| of_the_block(name))
+fn is_part_of_a_call(flow: &Flow, inst: &Inst) -> bool {
+    let passes = inst.space() == Some(Space::Param) && inst.symbols().iter().any(|it| flow.body.variable(it).is_some());
+    passes || inst.effect() == Effect::Call
 }
 
 /// A body that runs one trip that goes on to the next, and the last instruction for each carried register. The loop's
@@ -179,7 +208,10 @@ impl Parts {
             for (point, inst) in flow.insts_of(block) {
                 let next = |cursor: &Cursor| Point { block, index: cursor.body[block].insts.len() };
                 moved.insert(point, next(&cursor));
-                let is_light = inst.guard.is_none() && inst.effect() == Effect::Pure && weight(inst) <= 1;
+                let is_argument =
+                    inst.opcode == "ld" && inst.space() == Some(Space::Param) && !is_part_of_a_call(flow, inst);
+                let is_light =
+                    inst.guard.is_none() && (is_argument || (inst.effect() == Effect::Pure && weight(inst) <= 1));
                 let sources: Option<u32> = flow.ssa.uses(point).iter().map(|source| costs.get(source)).sum();
                 let cost = sources.map(|cost| cost + 1).filter(|&cost| is_light && cost <= MOST_RECOMPUTED);
                 costs.extend(flow.ssa.defs(point).iter().filter_map(|&result| Some((result, cost?))));
@@ -215,9 +247,13 @@ impl Parts {
             words::join(&mut cursor, copy, &zeros)?;
         }
         for point in &slice.insts {
-            cursor.go_to(point.block).push(flow.inst(*point).clone());
+            let inst = flow.inst(*point);
+            // The moves that marked where values meet have done their job.
+            if inst.opcode != "mov" || inst.operands[0] != inst.operands[1] {
+                cursor.go_to(point.block).push(inst.clone());
+            }
             for &(reg, copy) in self.handed.get(point).into_iter().flatten() {
-                words::copy(&mut cursor, copy, reg)?;
+                words::copy(cursor.go_to(point.block), copy, reg)?;
             }
         }
         Ok(body)

@@ -3,12 +3,12 @@
 //! Only additions in one width are followed, so all of this is exact, also where they wrap.
 
 use super::hazards::Accesses;
-use crate::kit::emit::{typed, value};
+use crate::kit::emit::{copy_of, typed, value};
 use crate::kit::{Result, words};
 use reconverge_plan::Failure;
 use reconverge_ptx::analysis::{Def, Flow, Loop, Point, Value};
-use reconverge_ptx::{BlockId, Cursor, Effect, Operand, Origin, Reg, Terminator, Type};
-use std::collections::BTreeSet;
+use reconverge_ptx::{BlockId, Cursor, Effect, Guard, Inst, Operand, Origin, Reg, Terminator, Type};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A lane's trips beyond this many stay with it, so that a warp's sum fits a word.
 const MOST_TRIPS: u32 = 1 << 24;
@@ -149,6 +149,10 @@ impl<'a> Counted<'a> {
         let (flow, mut constant, mut terms) = (self.flow, 0i64, Vec::new());
         while !matches!(flow.ssa.def(value), Def::Phi(block, _) if *block == self.found.header) {
             let (point, inst) = flow.definition(value).filter(|_| !self.is_outside(value))?;
+            if let Some(narrow) = self.before_widening(point) {
+                value = narrow;
+                continue;
+            }
             let is_integer = |ty: Type| !ty.is_float() && matches!(ty.bytes(), 4 | 8);
             (inst.modifiers.len() == 1 && is_integer(inst.ty()?) && inst.operands[0].reg().is_some()).then_some(())?;
             let varies = |at: &usize| flow.operand(point, *at).is_some_and(|source| !self.is_outside(source));
@@ -165,6 +169,18 @@ impl<'a> Counted<'a> {
         let reg = flow.ssa.reg(value);
         let constant = if flow.body.type_of(reg).bytes() == 4 { i64::from(constant as i32) } else { constant };
         matches!(flow.body.type_of(reg).bytes(), 4 | 8).then_some((value, Induction { reg, constant, terms }))
+    }
+
+    /// For a conversion that only undoes an earlier one to 64 bits, the value before both.
+    fn before_widening(&self, point: Point) -> Option<Value> {
+        let converts = |point: Point, bytes: [u32; 2]| {
+            let inst = self.flow.inst(point);
+            let integers = inst.types().filter(|ty| !ty.is_float()).map(Type::bytes);
+            (inst.opcode == "cvt" && inst.modifiers.len() == 2 && integers.eq(bytes))
+                .then(|| self.flow.operand(point, 1))?
+        };
+        let narrow = converts(self.flow.definition(converts(point, [4, 8])?)?.0, [8, 4])?;
+        (self.flow.body.type_of(self.flow.ssa.reg(narrow)).bytes() == 4).then_some(narrow)
     }
 
     /// The register that holds a value when the loop starts, if all that meets in the value is that register and loads
@@ -203,17 +219,39 @@ impl<'a> Counted<'a> {
         }
     }
 
-    /// Before the loop, computes a value as the first trip will.
-    fn on_first_trip(&self, cursor: &mut Cursor, value: Value) -> Reg {
+    /// The same loop, with what its trips leave for the code from `after` on counted as carried.
+    pub fn handing_on(mut self, after: BlockId) -> Self {
+        let written = self.found.blocks.iter().flat_map(|&block| &self.flow.body[block].insts).flat_map(Inst::defs);
+        let is_known = |reg: &Reg| self.settled.contains(reg) || self.inductions.iter().any(|it| it.reg == *reg);
+        let left = written.filter(|reg| self.flow.liveness.is_live_in(after, *reg) && !is_known(reg));
+        self.carried = Vec::from_iter(BTreeSet::from_iter(left.chain(self.carried.iter().copied())));
+        self
+    }
+
+    /// Before a trip, computes a value as that trip will. `moved` has copies of inductions to start from.
+    fn ahead(&self, cursor: &mut Cursor, value: Value, moved: &BTreeMap<Reg, Reg>) -> Reg {
         let reg = self.flow.ssa.reg(value);
-        let Some((point, inst)) = self.flow.definition(value).filter(|_| !self.is_outside(value)) else { return reg };
-        let sources: Vec<Reg> = self.flow.ssa.uses(point).iter().map(|&it| self.on_first_trip(cursor, it)).collect();
-        let (mut inst, mut sources, result) = (inst.clone(), sources.into_iter(), cursor.reg(cursor.body.type_of(reg)));
-        inst.origin = cursor.origin.clone();
-        inst.map_uses(|reg| sources.next().unwrap_or(reg));
-        inst.map_defs(|_| result);
-        cursor.push(inst);
+        let Some((point, inst)) = self.flow.definition(value).filter(|_| !self.is_outside(value)) else {
+            return moved.get(&reg).copied().unwrap_or(reg);
+        };
+        let sources = Vec::from_iter(self.flow.ssa.uses(point).iter().map(|&it| Some(self.ahead(cursor, it, moved))));
+        let (copy, result) = copy_of(cursor, inst, sources);
+        cursor.push(Inst { origin: cursor.origin.clone(), ..copy });
         result
+    }
+
+    /// Before a trip, computes whether the loop goes on after the one that comes this many trips later.
+    pub fn goes_on_after(&self, cursor: &mut Cursor, trips: Reg) -> Result<Guard> {
+        let (induction, (block, inside)) = (&self.inductions[self.moving.1], self.test);
+        let later = cursor.reg(cursor.body.type_of(induction.reg));
+        words::copy(cursor, later, induction.reg)?;
+        induction.renamed(|reg| if reg == induction.reg { later } else { reg }).advance(cursor, trips)?;
+        let reg = self.ahead(cursor, self.flow.ssa.defs(self.compare)[0], &[(induction.reg, later)].into());
+        Ok(match self.flow.body[block].terminator {
+            Terminator::Branch { guard, targets, .. } if targets[0] == inside => Guard { reg, ..guard },
+            Terminator::Branch { guard, .. } => Guard { reg, ..!guard },
+            _ => Guard::when(reg),
+        })
     }
 
     /// Before the loop, computes a number of trips after each of which it is sure to go on. That is all but the last,
@@ -223,7 +261,7 @@ impl<'a> Counted<'a> {
         let ty = inst.ty().unwrap_or(Type::U32);
         let mut operand = |at: usize| -> Result<Reg> {
             let copy = cursor.reg(ty.untyped());
-            let source = self.flow.operand(self.compare, at).map(|source| self.on_first_trip(cursor, source));
+            let source = self.flow.operand(self.compare, at).map(|source| self.ahead(cursor, source, &BTreeMap::new()));
             let source = source.map_or(inst.operands[at].clone(), Operand::Reg);
             cursor.bind("source", source);
             words::copy(cursor, copy, "source").map(|()| copy)
