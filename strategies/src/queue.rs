@@ -7,7 +7,7 @@
 use crate::kit::cycle::{BURST, Cycle};
 use crate::kit::emit::{full_mask, global_element, number_param, test, typed, value, when};
 use crate::kit::identity::{self, Items, item_count};
-use crate::kit::{ITEMS, Kernel, Result, SITE, regather};
+use crate::kit::{ITEMS, Kernel, Result, SITE, regather, with_one_copy};
 use reconverge_plan::{
     Context, Element, Expr, Failure, Knob, Launch, Options, Plan, Rewritten, Site, SiteKind, Step, Strategy, Values,
 };
@@ -55,61 +55,69 @@ impl Strategy for Queue {
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
-        let (mut kernel, options) = (Kernel::with_free_threads(plan, context, self.name())?, context.options);
-        if options.text(ENDS.name) != Some("kept") {
-            let (site, cycle) = choose(&kernel, options)?;
-            let least = if options.text(ENDS.name).is_some() { LIGHT_END } else { HEAVY_END };
-            let site = Site { block: cycle.header, ..site };
-            let ends = kernel.heavy_ends(&site, least);
-            kernel = kernel.without_ends(context, &site, ends)?;
-        }
-        let (site, mut cycle) = choose(&kernel, options)?;
-        let pace = cycle.pace(&kernel, &kernel.counted_blocks().collect(), options, &IDLE);
-        let item_cost = kernel.work(kernel.counted_blocks()) / kernel.threads;
-        let chunk = options.number(CHUNK.name).unwrap_or(kernel.width * if item_cost > 1000.0 { 1 } else { 4 });
-        let warps = options.number(WARPS.name).unwrap_or(if loads(&kernel, &cycle) { 64 } else { 32 });
-
-        cycle.merge_copies(&mut kernel);
-        let items = identity::across_grid(&mut kernel)?;
-        let counter = kernel.plan.add_scratch("queue_next", Element::U32, 1u32);
-        let (counter_param, width) = (kernel.buffer_param(&counter), kernel.width);
-        let mut cursor = kernel.cursor();
-        cursor.go_to(BlockId::ENTRY);
-        let (next, end) = (value(&mut cursor, "mov.u32", 0)?, value(&mut cursor, "mov.u32", 0)?);
-        let supply = Supply { items, counter: &counter_param, next, end, chunk, width };
-        regather::with_refill(&mut kernel, &cycle, pace, &mut |cursor, idle| supply.refill(cursor, idle))?;
-
-        let threads = kernel.team_size(WARPS_PER_BLOCK * width)?;
-        kernel.bound_block(threads);
-        let notes = kernel
-            .notes(format!("{}: lanes are refilled when {} are idle, on {warps} warps an SM", site.origin, pace.wait));
-        let plan = kernel.finish(|user| {
-            let most = Expr::Name("sms".into()) * warps.div_ceil(threads / width);
-            let blocks = Expr::resident_blocks().min(most).min(item_count(&user).div_ceil(threads));
-            vec![
-                Step::Fill { buffer: counter.clone(), byte: 0 },
-                Launch::linear(user.kernel, blocks, threads, user.args).into(),
-            ]
-        });
-        Ok(Rewritten { plan, notes })
+        with_one_copy(plan, context, rewrite)
     }
 
     fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
-        let Ok(kernel) = Kernel::with_one_item_a_thread(plan.clone(), context, self.name()) else { return Vec::new() };
-        let flow = Flow::new(&kernel.body);
-        let mut proposals = kernel.site_proposals(|site| cycle_of(&kernel, &flow, site).is_ok());
-        if let Some((best, (site, cycle))) =
-            proposals.first().cloned().and_then(|best| choose(&kernel, &best).ok().map(|chosen| (best, chosen)))
-        {
-            let ends = |least| kernel.heavy_ends(&Site { block: cycle.header, ..site.clone() }, least);
-            proposals.extend((ends(HEAVY_END) != ends(LIGHT_END)).then(|| best.with(ENDS.name, "apart")));
-            proposals.extend(ends(HEAVY_END).iter().any(|end| !end.is_empty()).then(|| best.with(ENDS.name, "kept")));
-            proposals.push(best.with(WARPS.name, if loads(&kernel, &cycle) { 32 } else { 48 }));
-            let pace = cycle.pace(&kernel, &kernel.counted_blocks().collect(), &best, &IDLE);
-            proposals.extend(pace.proposals(&best, &IDLE, kernel.width).into_iter().skip(1));
-        }
-        proposals
+        with_one_copy(plan.clone(), context, proposals).unwrap_or_default()
     }
+}
+
+fn rewrite(plan: Plan, context: &Context) -> Result<Rewritten> {
+    let (mut kernel, options) = (Kernel::with_free_threads(plan, context, Queue.name())?, context.options);
+    if options.text(ENDS.name) != Some("kept") {
+        let (site, cycle) = choose(&kernel, options)?;
+        let least = if options.text(ENDS.name).is_some() { LIGHT_END } else { HEAVY_END };
+        let site = Site { block: cycle.header, ..site };
+        let ends = kernel.heavy_ends(&site, least);
+        kernel = kernel.without_ends(context, &site, ends)?;
+    }
+    let (site, mut cycle) = choose(&kernel, options)?;
+    let pace = cycle.pace(&kernel, &kernel.counted_blocks().collect(), options, &IDLE);
+    let item_cost = kernel.work(kernel.counted_blocks()) / kernel.threads;
+    let chunk = options.number(CHUNK.name).unwrap_or(kernel.width * if item_cost > 1000.0 { 1 } else { 4 });
+    let warps = options.number(WARPS.name).unwrap_or(if loads(&kernel, &cycle) { 64 } else { 32 });
+
+    cycle.merge_copies(&mut kernel);
+    let items = identity::across_grid(&mut kernel)?;
+    let counter = kernel.plan.add_scratch("queue_next", Element::U32, 1u32);
+    let (counter_param, width) = (kernel.buffer_param(&counter), kernel.width);
+    let mut cursor = kernel.cursor();
+    cursor.go_to(BlockId::ENTRY);
+    let (next, end) = (value(&mut cursor, "mov.u32", 0)?, value(&mut cursor, "mov.u32", 0)?);
+    let supply = Supply { items, counter: &counter_param, next, end, chunk, width };
+    regather::with_refill(&mut kernel, &cycle, pace, &mut |cursor, idle| supply.refill(cursor, idle))?;
+
+    let threads = kernel.team_size(WARPS_PER_BLOCK * width)?;
+    kernel.bound_block(threads);
+    let notes = kernel
+        .notes(format!("{}: lanes are refilled when {} are idle, on {warps} warps an SM", site.origin, pace.wait));
+    let plan = kernel.finish(|user| {
+        let most = Expr::Name("sms".into()) * warps.div_ceil(threads / width);
+        let blocks = Expr::resident_blocks().min(most).min(item_count(&user).div_ceil(threads));
+        vec![
+            Step::Fill { buffer: counter.clone(), byte: 0 },
+            Launch::linear(user.kernel, blocks, threads, user.args).into(),
+        ]
+    });
+    Ok(Rewritten { plan, notes })
+}
+
+fn proposals(plan: Plan, context: &Context) -> Result<Vec<Options>> {
+    let kernel = Kernel::with_one_item_a_thread(plan, context, Queue.name())?;
+    let flow = Flow::new(&kernel.body);
+    let mut proposals = kernel.site_proposals(|site| cycle_of(&kernel, &flow, site).is_ok());
+    if let Some((best, (site, cycle))) =
+        proposals.first().cloned().and_then(|best| choose(&kernel, &best).ok().map(|chosen| (best, chosen)))
+    {
+        let ends = |least| kernel.heavy_ends(&Site { block: cycle.header, ..site.clone() }, least);
+        proposals.extend((ends(HEAVY_END) != ends(LIGHT_END)).then(|| best.with(ENDS.name, "apart")));
+        proposals.extend(ends(HEAVY_END).iter().any(|end| !end.is_empty()).then(|| best.with(ENDS.name, "kept")));
+        proposals.push(best.with(WARPS.name, if loads(&kernel, &cycle) { 32 } else { 48 }));
+        let pace = cycle.pace(&kernel, &kernel.counted_blocks().collect(), &best, &IDLE);
+        proposals.extend(pace.proposals(&best, &IDLE, kernel.width).into_iter().skip(1));
+    }
+    Ok(proposals)
 }
 
 /// An uneven loop comes first, unless a branch loses far more.

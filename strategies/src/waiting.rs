@@ -5,7 +5,7 @@
 
 use crate::kit::cycle::{BURST, Cycle, Pace};
 use crate::kit::ties::{Change, require_free};
-use crate::kit::{Kernel, Result, SITE, regather};
+use crate::kit::{Kernel, Result, SITE, regather, with_one_copy};
 use reconverge_plan::{Context, Failure, Knob, Options, Plan, Rewritten, Site, SiteKind, Strategy, Values};
 use reconverge_ptx::BlockId;
 use reconverge_ptx::analysis::Flow;
@@ -52,7 +52,7 @@ impl Strategy for Waiting {
     }
 
     fn rewrite(&self, plan: Plan, context: &Context) -> Result<Rewritten> {
-        let mut kernel = Kernel::new(plan, context.profile, self.name())?;
+        let mut kernel = self.kernel(plan, context)?;
         let Choice { site, mut cycle, outer, pace } = self.choose(&kernel, context.options)?;
         cycle.merge_copies(&mut kernel);
         regather::within_loop(&mut kernel, &cycle, outer, pace)?;
@@ -64,7 +64,7 @@ impl Strategy for Waiting {
     }
 
     fn proposals(&self, plan: &Plan, context: &Context) -> Vec<Options> {
-        let Ok(kernel) = Kernel::new(plan.clone(), context.profile, self.name()) else { return Vec::new() };
+        let Ok(kernel) = self.kernel(plan.clone(), context) else { return Vec::new() };
         let flow = Flow::new(&kernel.body);
         let mut proposals = kernel.site_proposals(|site| self.suits(&flow, site));
         if let Some(Ok(best)) = proposals.first().map(|best| self.choose(&kernel, best)) {
@@ -75,6 +75,10 @@ impl Strategy for Waiting {
 }
 
 impl Waiting {
+    fn kernel(self, plan: Plan, context: &Context) -> Result<Kernel> {
+        with_one_copy(plan, context, |plan, context| Kernel::new(plan, context.profile, self.name()))
+    }
+
     fn suits(self, flow: &Flow, site: &Site) -> bool {
         match self {
             Waiting::MergeLoops => site.kind == SiteKind::Loop && flow.loops.around(site.block).count() > 1,

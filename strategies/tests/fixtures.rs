@@ -351,3 +351,29 @@ fn a_kernel_that_changes_its_own_argument_is_not_cut_into_launches() {
     let failure = apply("wavefront", &plan).unwrap_err();
     assert_eq!(failure.to_string(), "k.ptx:9: this may change `out`, from which the launch takes an argument");
 }
+
+#[test]
+fn a_vote_in_each_trip_stays_with_the_users_warps() {
+    let vote = "activemask.b32 j; setp.gt.s32 p, y, 0; vote.sync.ballot.b32 t, p, j; mad.lo.u32 sum, sum, 31, t;";
+    assert!(unstrided(&striding(2u32.into(), "", vote, STORE_OWN)).unwrap().contains("hands 4 bytes back"));
+}
+
+#[test]
+fn copies_of_a_loop_become_one_loop_in_another() {
+    let copy = |label: &str| UNEVEN.replace('\n', " ").replace("again", label);
+    let code = format!("{} and.b32 x, y, 63; {} shr.u32 x, y, 26; {}", copy("a"), copy("b"), copy("c"));
+    let rewritten = checked("merge-loops:burst=1", &code);
+    assert_eq!(rewritten.matches(", 31, ").count(), 1, "{rewritten}");
+}
+
+#[test]
+fn drawing_from_a_counter_is_no_wait_unless_threads_also_give_back() {
+    let drawing = |then: &str| {
+        let counter = "ld.param.u64 from, [in]; mov.u32 y, 0;";
+        let draw = "draw: atom.global.add.u32 t, [from], 1; setp.ge.u32 p, t, 2000; @p bra done; and.b32 x, t, 63;";
+        apply("merge-loops", &plan(&format!("{counter} {draw} {UNEVEN} {then} bra draw;")))
+    };
+    assert!(drawing("").is_ok());
+    let failure = drawing("setp.eq.u32 p, y, 7; @p red.global.add.u32 [from], -1;").unwrap_err();
+    assert_eq!(failure.to_string(), "k.ptx:7: this atomic may wait for another thread");
+}

@@ -20,6 +20,7 @@ pub(crate) mod trips;
 mod unstride;
 pub mod words;
 
+pub use copies::with_one_copy;
 pub use counts::{Arm, SITE, allows, at_line, is_outside_loops, weight};
 pub use kernel::Kernel;
 pub use unstride::ITEMS;

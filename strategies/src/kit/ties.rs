@@ -1,10 +1,11 @@
 //! What ties a thread to its neighbours or to its place, and so forbids moving it or making it wait.
 
 use super::identity::is_identity;
+use super::memory::{Provenance, overlap, writes};
 use super::{Kernel, Result};
-use reconverge_plan::Failure;
+use reconverge_plan::{Failure, Plan};
 use reconverge_ptx::analysis::{Atom, Flow, Point, Polynomials, Slice};
-use reconverge_ptx::{BlockId, Body, Effect, FunctionKind, Inst, Module, Name, Space};
+use reconverge_ptx::{BlockId, Body, Effect, FunctionKind, Inst, Name, Space};
 use std::collections::BTreeSet;
 
 /// What a rewrite does to the threads that run some code.
@@ -18,13 +19,18 @@ pub enum Change {
     MoveInGrid,
 }
 
+/// Whether threads may wait for each other, or hand each other something, at an instruction.
+pub fn is_tie(inst: &Inst) -> bool {
+    matches!(inst.effect(), Effect::Barrier | Effect::Warp | Effect::Fence) || inst.is_synchronising()
+}
+
 /// Declines, with the line and the reason, unless the code in `blocks` and all that it calls can take the change.
 pub fn require_free(kernel: &Kernel, blocks: impl IntoIterator<Item = BlockId>, change: Change) -> Result {
     let (module, blocks) = (&kernel.plan.module, BTreeSet::from_iter(blocks));
     let releases = module.functions.iter().flat_map(|f| &f.body).flat_map(Body::insts).any(|inst| inst.has("exch"));
     // Every block has the same table.
     let change = if kernel.table.is_some() { change.min(Change::MoveInBlock) } else { change };
-    check(module, &kernel.body, &blocks, change, false, releases)?;
+    check(&kernel.plan, &kernel.body, &blocks, change, false, releases)?;
     let calls: Vec<&Inst> =
         blocks.iter().flat_map(|&block| &kernel.body[block].insts).filter(|inst| inst.call().is_some()).collect();
     let indirect = |inst: &Inst| inst.call().is_some_and(|call| call.callee.reg().is_some());
@@ -33,22 +39,15 @@ pub fn require_free(kernel: &Kernel, blocks: impl IntoIterator<Item = BlockId>, 
     let calls_any = calls.iter().copied().chain(called_bodies.flat_map(Body::insts)).any(indirect);
     for function in module.functions.iter().filter(|function| function.kind == FunctionKind::Device) {
         if let Some(body) = function.body.as_ref().filter(|_| calls_any || called.contains(&function.name)) {
-            check(module, body, &body.block_ids().collect(), change, true, releases)?;
+            check(&kernel.plan, body, &body.block_ids().collect(), change, true, releases)?;
         }
     }
     Ok(())
 }
 
-fn check(
-    module: &Module,
-    body: &Body,
-    blocks: &BTreeSet<BlockId>,
-    change: Change,
-    called: bool,
-    releases: bool,
-) -> Result {
+fn check(plan: &Plan, body: &Body, blocks: &BTreeSet<BlockId>, change: Change, called: bool, releases: bool) -> Result {
     let is_shared =
-        |name: &&Name| body.variable(name).or(module.variable(name)).is_some_and(|it| it.space == Space::Shared);
+        |name: &&Name| body.variable(name).or(plan.module.variable(name)).is_some_and(|it| it.space == Space::Shared);
     let insts = || blocks.iter().flat_map(|&block| &body[block].insts);
     for inst in insts() {
         let placed = inst.specials().into_iter().find(|name| is_tied_to_place(name) || (called && is_identity(name)));
@@ -82,7 +81,8 @@ fn check(
     if let Some(block) = exits.filter(|_| called) {
         return Err(Failure::declined_at(&block.origin, "a function that cannot be inlined ends the thread"));
     }
-    let spins = insts().any(|inst| inst.opcode == "atom").then(|| spin_wait(body, blocks, releases)).flatten();
+    let spins =
+        insts().any(|inst| inst.opcode == "atom").then(|| spin_wait(plan, body, blocks, (releases, called))).flatten();
     spins.map_or(Ok(()), |inst| Err(Failure::declined_at(&inst.origin, "this atomic may wait for another thread")))
 }
 
@@ -94,10 +94,19 @@ fn is_tied_to_place(special: &str) -> bool {
 
 /// An atomic that takes a lock or polls. A retry with a fresh value or at the next address waits for nobody, unless
 /// the code also releases locks.
-fn spin_wait<'a>(body: &'a Body, blocks: &BTreeSet<BlockId>, releases: bool) -> Option<&'a Inst> {
+fn spin_wait<'a>(
+    plan: &Plan,
+    body: &'a Body,
+    blocks: &BTreeSet<BlockId>,
+    (releases, called): (bool, bool),
+) -> Option<&'a Inst> {
     let flow = Flow::new(body);
     let polynomials = Polynomials::new(&flow);
+    let provenance = Provenance { plan, flow: &flow, polynomials: &polynomials };
     let waits = |&(point, inst): &(Point, &Inst)| {
+        if !called && draws_from_a_counter(&provenance, point) {
+            return false;
+        }
         let steers = |branches: Vec<BlockId>| Slice::new(&flow, [], branches).insts.contains(&point);
         let locks = releases && (inst.has("cas") || inst.has("exch"));
         if locks || flow.loops.innermost(point.block).is_none() {
@@ -111,4 +120,19 @@ fn spin_wait<'a>(body: &'a Body, blocks: &BTreeSet<BlockId>, releases: bool) -> 
     };
     let atomics = flow.insts().filter(|(point, inst)| inst.opcode == "atom" && blocks.contains(&point.block));
     atomics.into_iter().find(waits).map(|(point, _)| &body[point.block].insts[point.index])
+}
+
+/// Whether an atomic adds to a counter that the kernel only ever adds to, as a thread does to get its next item. It
+/// gets further with each try, whatever the others do.
+fn draws_from_a_counter(provenance: &Provenance, point: Point) -> bool {
+    let (flow, counter) = (provenance.flow, provenance.targets(point));
+    let adds = |point: Point| {
+        let inst = flow.inst(point);
+        let amount =
+            inst.operands.last().and_then(|amount| provenance.polynomials.operand(point, amount)?.as_constant());
+        inst.effect() == Effect::Atomic && inst.has("add") && amount.is_some_and(|it| (1..=1 << 16).contains(&it))
+    };
+    let mut others =
+        flow.insts().filter(|&(other, inst)| writes(inst) && overlap(&counter, &provenance.targets(other)));
+    others.all(|(other, _)| adds(other))
 }

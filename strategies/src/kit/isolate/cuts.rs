@@ -1,5 +1,6 @@
 //! Where a kernel can be cut, so that the part with a site holds no barrier and no warp intrinsic.
 
+use crate::kit::ties::is_tie;
 use reconverge_ptx::analysis::{BlockSet, Cfg, Dominators, Flow, Loops};
 use reconverge_ptx::{Block, BlockId, Body, Effect, Inst, Terminator};
 
@@ -8,10 +9,6 @@ use reconverge_ptx::{Block, BlockId, Body, Effect, Inst, Terminator};
 pub struct Cuts {
     pub middle: Option<BlockId>,
     pub last: Option<BlockId>,
-}
-
-fn is_tie(inst: &Inst) -> bool {
-    matches!(inst.effect(), Effect::Barrier | Effect::Warp | Effect::Fence) || inst.is_synchronising()
 }
 
 /// Ends each block after its last tie, and each heavy one after its last instruction. Gives, for each block that the body

@@ -9,6 +9,7 @@ use super::hazards::Group;
 use super::reduction::Reduction;
 use crate::kit::emit::run;
 use crate::kit::memory::has_effect;
+use crate::kit::ties::is_tie;
 use crate::kit::{Result, weight, words};
 use reconverge_ptx::analysis::{Cfg, Def, Flow, Liveness, Point, Slice, Value};
 use reconverge_ptx::{Block, BlockId, Body, Cursor, Effect, Inst, Origin, Reg, Space, Terminator};
@@ -64,7 +65,7 @@ impl Trip {
                 continue;
             }
 
-            let effects = flow.insts().filter(|(_, inst)| has_effect(inst)).map(|(point, _)| point);
+            let effects = flow.insts().filter(|(_, inst)| has_effect(inst) || is_tie(inst)).map(|(point, _)| point);
             let (mut own, mut free): (Vec<Point>, Vec<Point>) = effects.partition(|point| ordered.contains(point));
             for &(reg, point) in &outputs {
                 if carried.contains(&reg) { own.push(point) } else { free.push(point) }

@@ -10,7 +10,8 @@
 //! records would not fit.
 
 use super::addresses::Addresses;
-use super::count::{Count, profiled};
+use super::count::Count;
+use super::size::profiled;
 use super::{at_most, groups, line_of, only_if, reads_its_place};
 use crate::kit::emit::{Team, global_block, global_element, number_param, test, value};
 use crate::kit::identity::{Divisor, substitute, thread_count};
@@ -47,10 +48,12 @@ pub fn lift(whole: &Kernel, context: &Context) -> Option<Rewritten> {
     let counted = Counted::new(&flow, found, &accesses, &worst.origin).ok()?;
     let &[(latch, after)] = &found.exits[..] else { return None };
     (counted.test == (latch, found.header) && !flow.cfg.reach([after], |_| false).contains(&latch)).then_some(())?;
-    require_free(whole, found.blocks.iter().copied(), Change::Wait).ok()?;
     whole.require_lasting_arguments().ok()?;
 
-    let groups = groups(&flow, &accesses, &counted, whole);
+    // Where threads work together inside the loop, all that they may hand each other stays in order.
+    let is_tied = require_free(whole, found.blocks.iter().copied(), Change::Wait).is_err();
+    let mut groups = groups(&flow, &accesses, &counted, whole);
+    groups.iter_mut().for_each(|group| group.ordered |= is_tied);
     let counted = counted.handing_on(after);
     let addresses = Addresses::new(whole, &flow, found.header)?;
     let trip = Trip::new(&flow, &counted, groups, |trip| addresses.points(trip), &whole.origin).ok()?;
@@ -58,7 +61,8 @@ pub fn lift(whole: &Kernel, context: &Context) -> Option<Rewritten> {
     let fields = trip.record.iter().copied().chain(trip.reductions.iter().map(|reduction| reduction.reg));
     let record = State::of_registers(&Flow::new(&trip.free), fields);
     let lifted = Lifted { flow: &flow, counted: &counted, trip: &trip, count, lead, record, after };
-    (lifted.can_go_first(&provenance) && lifted.pays(whole, context)?).then(|| lifted.write(whole.clone()).ok())?
+    (lifted.can_go_first(&provenance, is_tied) && lifted.pays(whole, context)?)
+        .then(|| lifted.write(whole.clone()).ok())?
 }
 
 struct Lifted<'a> {
@@ -87,7 +91,7 @@ impl Lifted<'_> {
     }
 
     /// Whether the free parts may run before all else, and the way to the loop be taken again by each of them.
-    fn can_go_first(&self, provenance: &Provenance) -> bool {
+    fn can_go_first(&self, provenance: &Provenance, is_tied: bool) -> bool {
         let flow = self.flow;
         let lead = || self.lead.iter().flat_map(|&block| flow.insts_of(block));
         let repeats = |inst: &Inst| {
@@ -101,7 +105,8 @@ impl Lifted<'_> {
         let before_one = flow.cfg.reach_back(barriers.iter().copied(), |_| false);
         let waits = !barriers.is_disjoint(&self.lead);
         let is_earlier = |block| {
-            self.lead.contains(&block) || (waits && before_one.contains(&block) && !self.found().contains(block))
+            self.lead.contains(&block)
+                || ((is_tied || (waits && before_one.contains(&block))) && !self.found().contains(block))
         };
         let earlier: Vec<(Point, &Inst)> = flow.insts().filter(|(point, _)| is_earlier(point.block)).collect();
         let free: Vec<(Point, &Inst)> = self

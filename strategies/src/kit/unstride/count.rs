@@ -1,17 +1,17 @@
 //! How many trips a thread may make of a loop, as an expression of the launch.
 
+use super::size::Size;
 use crate::kit::Kernel;
-use reconverge_plan::{Arg, Context, Expr, Launch, Number};
+use reconverge_plan::{Expr, Launch};
 use reconverge_ptx::analysis::{Atom, Flow, Loop, Polynomial, Polynomials};
-use reconverge_ptx::{BlockId, Name, Terminator};
+use reconverge_ptx::{BlockId, Terminator};
 
 /// A loop that goes on while an index, which moves by a fixed step, is short of a bound.
 #[derive(Clone)]
 pub struct Count {
     /// The distance from the first index to the bound, or more. A bound that is a `min` gives several.
-    spans: Vec<Polynomial>,
-    step: Polynomial,
-    params: Vec<Name>,
+    spans: Vec<Size>,
+    step: Size,
 }
 
 impl Count {
@@ -30,40 +30,29 @@ impl Count {
             [span, step] = [span, step].map(|it| Polynomial::default().plus(&it, -1));
         }
         // Past its bound, a test for equality holds again, so its span has to be exact.
-        let mut spans = if must_meet { vec![span] } else { upper_bounds(flow, polynomials, &span) };
-        let params: Vec<Name> = kernel.signature.params.iter().map(|param| param.name.clone()).collect();
-        let is_known = |of: &Polynomial| kernel.launches().iter().all(|it| at_launch(of, &params, it).is_some());
-        spans.retain(is_known);
+        let spans = if must_meet { vec![span] } else { upper_bounds(flow, polynomials, &span) };
+        let size = |of: &Polynomial| Size::of(kernel, flow, polynomials, of);
+        let spans: Vec<Size> = spans.iter().filter_map(size).collect();
         let rises = step.terms().next().is_some() && step.terms().all(|(_, scale)| scale > 0);
-        (rises && is_known(&step) && !spans.is_empty()).then_some(Count { spans, step, params })
+        (rises && !spans.is_empty()).then_some(Count { spans, step: size(&step)? })
     }
 
     /// Whether the step follows the launch's shape, as it does where threads share out items.
     pub fn strides(&self) -> bool {
-        self.step.atoms().any(|atom| matches!(atom, Atom::Special(_)))
+        self.step.follows_the_shape()
     }
 
     /// The most that the index of any thread has to cover.
     pub fn span(&self, launch: &Launch) -> Expr {
-        let spans = self.spans.iter().filter_map(|span| at_launch(span, &self.params, launch));
+        let spans = self.spans.iter().filter_map(|span| span.at(launch));
         spans.reduce(Expr::min).unwrap_or(0u32.into())
     }
 
     /// The most trips of any thread, and at least one.
     pub fn trips(&self, launch: &Launch) -> Expr {
-        let step = at_launch(&self.step, &self.params, launch).unwrap_or(1u32.into());
+        let step = self.step.at(launch).unwrap_or(1u32.into());
         self.span(launch).div_ceil(step.max(1u32)).max(1u32)
     }
-}
-
-/// The value of a size in the profiled run, with every parameter multiplied by `scale`.
-pub fn profiled(size: &Expr, kernel: &Kernel, context: &Context, scale: i128) -> Option<f64> {
-    let mut params = kernel.plan.params.clone();
-    params
-        .values_mut()
-        .for_each(|value| *value = value.as_int().map_or(*value, |it| Number::Int(it.saturating_mul(scale))));
-    params.insert("sms".into(), Number::Int(context.machine.sms.into()));
-    size.evaluate(&mut &params).ok().map(Number::as_f64)
 }
 
 /// What is above zero exactly when `block` goes to `target`; or, if the second result is true, is not zero.
@@ -112,29 +101,4 @@ fn upper_bounds(flow: &Flow, polynomials: &Polynomials, span: &Polynomial) -> Ve
     };
     let spans: Vec<Polynomial> = span.terms().find_map(operands).unwrap_or(vec![span.clone()]);
     spans.into_iter().map(without_position).collect()
-}
-
-/// A polynomial of a launch's shape and whole-number arguments, if those are known before the plan runs.
-fn at_launch(polynomial: &Polynomial, params: &[Name], launch: &Launch) -> Option<Expr> {
-    let factor = |atom: &Atom| match atom {
-        Atom::Special(name) => {
-            let (stem, axis) = name.split_once('.')?;
-            let sizes = [("%ntid", &launch.block), ("%nctaid", &launch.grid)].into_iter().find(|it| it.0 == stem)?.1;
-            sizes.get("xyz".find(axis)?).cloned()
-        }
-        Atom::Param(name, offset) => {
-            match crate::kit::memory::field(launch.args.get(params.iter().position(|param| param == name)?)?, *offset)?
-            {
-                Arg::Scalar { element, value } if element.bytes() >= 4 && !element.is_float() => Some(value.clone()),
-                _ => None,
-            }
-        }
-        _ => None,
-    };
-    let term = |(product, scale): (&[Atom], i64)| {
-        let factors = product.iter().map(factor).chain([Some(Expr::Number(Number::Int(scale.into())))]);
-        factors.reduce(|all, factor| Some(all? * factor?))?
-    };
-    let sum = polynomial.terms().map(term).reduce(|sum, term| Some(sum? + term?));
-    sum.unwrap_or(Some(0u32.into())).filter(Expr::is_static)
 }

@@ -5,12 +5,13 @@
 //! memory may come in any order.
 
 use super::count::{Count, distance};
+use super::size::Size;
 use super::{groups, line_of};
 use crate::kit::Kernel;
 use crate::kit::memory::{Provenance, writes};
 use crate::kit::trips::{Accesses, Counted};
 use reconverge_plan::{Context, Launch, Rewritten};
-use reconverge_ptx::analysis::{Atom, Def, Flow, Loop, Point, Polynomial, Polynomials, Slice, Value};
+use reconverge_ptx::analysis::{Def, Flow, Loop, Point, Polynomial, Polynomials, Slice, Value};
 use reconverge_ptx::{BlockId, Effect, Inst, Terminator};
 use std::collections::HashSet;
 
@@ -27,7 +28,7 @@ struct Strided<'a> {
 }
 
 impl<'a> Strided<'a> {
-    fn of(flow: &Flow, polynomials: &Polynomials, found: &'a Loop) -> Option<Self> {
+    fn of(kernel: &Kernel, flow: &Flow, polynomials: &Polynomials, found: &'a Loop) -> Option<Self> {
         let (&[latch], &[(leaves, after)]) = (&found.latches[..], &found.exits[..]) else { return None };
         let carried = |&&value: &&Value| matches!(flow.ssa.def(value), Def::Phi(block, _) if *block == found.header);
         let [&index] = flow.ssa.on_entry(found.header).iter().filter(carried).collect::<Vec<_>>()[..] else {
@@ -39,7 +40,9 @@ impl<'a> Strided<'a> {
         let below = |block, target| distance(flow, polynomials, block, target).filter(|it| !it.1).map(|it| it.0);
         let room = below(latch, found.header)?.plus(&polynomials.of(index), 1).plus(&step, 1).plus(&first, -1);
         let (items, offset) = (room.clone().plus(&own, 1), first.plus(&own, -1));
-        let in_parameters = items.atoms().chain(offset.atoms()).all(|atom| matches!(atom, Atom::Param(..)));
+        let is_fixed =
+            |of: &Polynomial| Size::of(kernel, flow, polynomials, of).is_some_and(|it| !it.follows_the_shape());
+        let in_parameters = is_fixed(&items) && is_fixed(&offset);
         (leaves == latch && step == stride && in_parameters).then_some(())?;
         let guards = |&above: &BlockId| {
             let only_way_in =
@@ -66,7 +69,8 @@ pub fn unstride(whole: &Kernel, _: &Context) -> Option<Rewritten> {
     let polynomials = Polynomials::new(&flow);
     let provenance = Provenance { plan: &whole.plan, flow: &flow, polynomials: &polynomials };
     let outermost = flow.loops.iter().filter(|found| found.parent.is_none());
-    let loops: Vec<Strided> = outermost.map(|found| Strided::of(&flow, &polynomials, found)).collect::<Option<_>>()?;
+    let loops: Vec<Strided> =
+        outermost.map(|found| Strided::of(whole, &flow, &polynomials, found)).collect::<Option<_>>()?;
     let (first, count) = (loops.first()?, Count::of(whole, &flow, &polynomials, loops.first()?.found)?);
     let is_sound = |strided: &Strided| {
         let later = flow.cfg.reach([strided.after], |_| false);

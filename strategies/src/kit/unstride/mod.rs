@@ -13,8 +13,10 @@ mod ahead;
 mod count;
 mod grid_stride;
 mod single;
+mod size;
 
 use super::memory::writes;
+use super::ties::is_tie;
 use super::trips::{Accesses, Counted, Group};
 use super::{Kernel, Result};
 use reconverge_plan::{Context, Expr, Knob, Launch, Plan, Rewritten, Values};
@@ -46,12 +48,12 @@ impl Kernel {
     }
 }
 
-/// The loop's accesses that go together. What belongs to a block or to a place on the GPU stays with its thread.
+/// The loop's accesses that go together. What belongs to a warp, a block or a place on the GPU stays with its thread.
 fn groups(flow: &Flow, accesses: &Accesses, counted: &Counted, kernel: &Kernel) -> Vec<Group> {
     let has_shared = kernel.variables(Space::Shared).next().is_some();
     let stays = |inst: &Inst| {
         let may_be_shared = inst.space().map_or(has_shared, |space| space == Space::Shared) || inst.has("cta");
-        (writes(inst) && may_be_shared) || reads_its_place(inst)
+        (writes(inst) && may_be_shared) || reads_its_place(inst) || is_tie(inst)
     };
     let insts = counted.found.blocks.iter().flat_map(|&block| flow.insts_of(block));
     let points = insts.filter(|(_, inst)| stays(inst)).map(|(point, _)| point).collect();

@@ -2,7 +2,8 @@
 //!
 //! The plan keeps the kernel as it was for any size at which one might.
 
-use super::count::{Count, profiled};
+use super::count::Count;
+use super::size::profiled;
 use super::{at_most, line_of, only_if};
 use crate::kit::Kernel;
 use reconverge_plan::{Context, Expr, Launch, Rewritten};
