@@ -7,6 +7,8 @@ use super::link::link;
 use reconverge_ptx::Module;
 use std::io::{self, Read};
 
+pub const NO_PTX: &str = "its code has no PTX; build it with `reconverge nvcc` in place of nvcc";
+
 const WRAPPER: u32 = 0x4662_43b1;
 const FAT_BINARY: u32 = 0xba55_ed50;
 const ELF: u32 = u32::from_le_bytes(*b"\x7fELF");
@@ -55,7 +57,7 @@ impl Code {
             hasher.update(text.as_bytes());
             modules.push(reconverge_ptx::parse(&text, "kernel.ptx").map_err(|error| error.to_string())?);
         }
-        let module = link(modules).ok_or("its code has no PTX; build it with `reconverge nvcc` in place of nvcc")?;
+        let module = link(modules).ok_or(NO_PTX)?;
         Ok(Code { id: hasher.finalize(), module })
     }
 }

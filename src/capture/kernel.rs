@@ -1,13 +1,13 @@
 //! A kernel that a program launches: its own code, and what is known of its parameters.
 
 use super::channel::Peer;
-use super::image::Code;
+use super::image::{Code, NO_PTX};
 use super::link::{rename, without_prefix};
 use super::uses::{Root, Source, Use, Uses};
 use crate::files;
 use crate::workload::{Member, Parameter, members, signature};
 use reconverge_plan::Element;
-use reconverge_ptx::{Effect, Function, Initialiser, Inst, Module, Name, Operand, Origin, Space, Variable};
+use reconverge_ptx::{Effect, Function, Initialiser, Module, Name, Operand, Origin, Space, Variable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
@@ -72,8 +72,7 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn new(code: &Code, symbol: &str) -> Result<Kernel, String> {
-        let missing = "its code has no PTX; build it with `reconverge nvcc` in place of nvcc";
-        code.module.kernels().find(|kernel| kernel.name == symbol).ok_or(missing)?;
+        code.module.kernels().find(|kernel| kernel.name == symbol).ok_or(NO_PTX)?;
         let mut module = code.module.clone();
         // The kernel may be given a function from a table that it does not name, as an object's virtual functions are.
         let tables = code.module.variables.iter().filter(|variable| holds_functions(&code.module, variable));
@@ -83,7 +82,7 @@ impl Kernel {
 
         let mut inlined = module.clone();
         reconverge_ptx::normalise(&mut inlined, &plain);
-        let function = inlined.function(&plain).ok_or(missing)?;
+        let function = inlined.function(&plain).ok_or(NO_PTX)?;
         let sources = sources(&module);
         let text = sources.values().map(String::as_str).collect::<Vec<_>>().join("\n");
         let (uses, parameters, members) = (Uses::of(function), signature(&text, function), members(&text, function));
@@ -96,7 +95,7 @@ impl Kernel {
 
     /// Whether it reads global memory as one does to wait for another block.
     pub fn polls(&self) -> bool {
-        insts(&self.module).filter(|inst| inst.space() != Some(Space::Shared)).any(|inst| match inst.effect() {
+        self.module.insts().filter(|inst| inst.space() != Some(Space::Shared)).any(|inst| match inst.effect() {
             Effect::Load => inst.is_synchronising(),
             Effect::Atomic => !inst.has("cas") && inst.operands.last() == Some(&Operand::Int(0)),
             _ => false,
@@ -143,13 +142,9 @@ pub fn holds_functions(module: &Module, variable: &Variable) -> bool {
     variable.initialiser.as_ref().is_some_and(|initialiser| names_one(module, initialiser))
 }
 
-fn insts(module: &Module) -> impl Iterator<Item = &Inst> {
-    module.functions.iter().flat_map(|function| &function.body).flat_map(|body| body.insts())
-}
-
 fn sources(module: &Module) -> BTreeMap<String, String> {
     let file = |origin: &Origin| if let Origin::Source { file, .. } = origin { Some(file.clone()) } else { None };
-    let paths: BTreeSet<Name> = insts(module).filter_map(|inst| file(&inst.origin)).collect();
+    let paths: BTreeSet<Name> = module.insts().filter_map(|inst| file(&inst.origin)).collect();
     let base = |path: &Name| path.rsplit('/').next().unwrap_or_default().to_owned();
     // Two files of one name could not be told apart later.
     let unique = paths.iter().filter(|path| paths.iter().filter(|other| base(other) == base(path)).count() == 1);

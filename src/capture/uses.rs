@@ -80,10 +80,9 @@ pub struct Uses {
 impl Uses {
     pub fn of(kernel: &Function) -> Uses {
         let mut uses = Uses::default();
-        let insts = || kernel.body.iter().flat_map(|body| body.insts());
-        while insts().map(|inst| uses.propagate(kernel, inst)).filter(|&changed| changed).count() > 0 {}
-        insts().for_each(|inst| uses.note(inst));
-        insts().for_each(|inst| uses.note_parameters(kernel, inst));
+        while kernel.insts().map(|inst| uses.propagate(kernel, inst)).filter(|&changed| changed).count() > 0 {}
+        kernel.insts().for_each(|inst| uses.note(inst));
+        kernel.insts().for_each(|inst| uses.note_parameters(kernel, inst));
         uses
     }
 

@@ -89,7 +89,7 @@ pub struct Sources(pub BTreeMap<String, Vec<String>>);
 impl Sources {
     pub fn of(workload: &Workload) -> Sources {
         let mut files = BTreeMap::new();
-        for inst in workload.plan.module.functions.iter().flat_map(|f| &f.body).flat_map(|body| body.insts()) {
+        for inst in workload.plan.module.insts() {
             if let Origin::Source { file, .. } = &inst.origin
                 && !files.contains_key(file.as_str())
             {

@@ -3,7 +3,7 @@
 use super::compare::{differences, rule_that_fits};
 use super::runs::Runs;
 use reconverge_plan::{Plan, Race, Schedule};
-use reconverge_ptx::{Effect, Inst, Space};
+use reconverge_ptx::{Effect, Space};
 
 /// What a run of the baseline under another schedule showed.
 #[derive(Debug, Default)]
@@ -49,15 +49,11 @@ pub fn describe_race(Race { variable, write, other }: &Race) -> String {
     format!("a race in shared memory: {write} writes `{variable}` and {other} uses it, with no barrier between them")
 }
 
-fn insts(plan: &Plan) -> impl Iterator<Item = &Inst> {
-    plan.module.functions.iter().flat_map(|function| &function.body).flat_map(|body| body.insts())
-}
-
 pub fn uses_shared_memory(plan: &Plan) -> bool {
-    insts(plan).any(|inst| inst.space() == Some(Space::Shared))
+    plan.module.insts().any(|inst| inst.space() == Some(Space::Shared))
 }
 
 /// Whether threads talk to each other, so that the schedule may matter even if every rewrite happens to agree.
 pub fn threads_interact(plan: &Plan) -> bool {
-    uses_shared_memory(plan) || insts(plan).any(|inst| inst.effect() == Effect::Atomic)
+    uses_shared_memory(plan) || plan.module.insts().any(|inst| inst.effect() == Effect::Atomic)
 }

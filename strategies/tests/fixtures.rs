@@ -373,7 +373,7 @@ fn drawing_from_a_counter_is_no_wait_unless_threads_also_give_back() {
         let draw = "draw: atom.global.add.u32 t, [from], 1; setp.ge.u32 p, t, 2000; @p bra done; and.b32 x, t, 63;";
         apply("merge-loops", &plan(&format!("{counter} {draw} {UNEVEN} {then} bra draw;")))
     };
-    assert!(drawing("").is_ok());
+    assert!(drawing("").unwrap().notes[0].contains("lanes go on"));
     let failure = drawing("setp.eq.u32 p, y, 7; @p red.global.add.u32 [from], -1;").unwrap_err();
     assert_eq!(failure.to_string(), "k.ptx:7: this atomic may wait for another thread");
 }

@@ -2,7 +2,7 @@
 
 use crate::workload::signature::{Parameter, declared, parameter_name, parameters, without_comments};
 use reconverge_plan::Element;
-use reconverge_ptx::{Function, Inst, Operand, Reg, Type, Variable};
+use reconverge_ptx::{Function, Operand, Reg, Type, Variable};
 use std::collections::BTreeMap;
 
 /// A parameter, or a member of one.
@@ -132,14 +132,10 @@ fn element_of(ty: Type) -> Element {
     Element::ALL.into_iter().find(alike).unwrap_or(Element::U64)
 }
 
-fn insts(kernel: &Function) -> impl Iterator<Item = &Inst> {
-    kernel.body.iter().flat_map(|body| body.insts())
-}
-
 /// By offset, the type of each load from a parameter, and the register that it goes to.
 fn loads(kernel: &Function, param: &Variable) -> BTreeMap<i64, (Type, Option<Reg>)> {
     let mut found = BTreeMap::new();
-    for inst in insts(kernel).filter(|inst| inst.opcode == "ld" && inst.symbols().contains(&&param.name)) {
+    for inst in kernel.insts().filter(|inst| inst.opcode == "ld" && inst.symbols().contains(&&param.name)) {
         let Some((address, ty)) = inst.address().zip(inst.ty()) else { continue };
         let mut offset = address.offset;
         inst.operands[0].for_each_leaf(&mut |part| {
@@ -151,13 +147,13 @@ fn loads(kernel: &Function, param: &Variable) -> BTreeMap<i64, (Type, Option<Reg
 }
 
 fn is_converted(kernel: &Function, reg: Reg) -> bool {
-    insts(kernel).any(|inst| inst.opcode == "cvta" && inst.operands.last() == Some(&Operand::Reg(reg)))
+    kernel.insts().any(|inst| inst.opcode == "cvta" && inst.operands.last() == Some(&Operand::Reg(reg)))
 }
 
 /// Whether PTX with no signature uses a 64-bit parameter as an address.
 fn is_address(kernel: &Function, param: &Variable) -> bool {
     let loaded = loads(kernel, param).get(&0).and_then(|&(_, reg)| reg);
-    let converts = insts(kernel).any(|inst| inst.opcode == "cvta");
+    let converts = kernel.insts().any(|inst| inst.opcode == "cvta");
     let is_used_so = loaded.is_none_or(|reg| is_converted(kernel, reg));
     param.bytes() == 8 && (!converts || is_used_so || param.attributes.contains("ptr"))
 }

@@ -20,7 +20,7 @@ pub struct Launch {
 impl Launch {
     /// `functions` are the kernel and all that it calls.
     pub fn guess<'a>(kernel: &Function, functions: impl Iterator<Item = &'a Function>) -> Launch {
-        let insts = functions.flat_map(|function| &function.body).flat_map(|body| body.insts());
+        let insts = functions.flat_map(Function::insts);
         let specials: Vec<_> = insts.flat_map(Inst::specials).collect();
         let axes_read = |register: &str| {
             let is_read = |axis: &&str| specials.iter().any(|special| **special == format!("{register}.{axis}"));

@@ -1,6 +1,6 @@
 //! Merging the copies of some code that unrolling and inlining left, so that lanes at any of them can run it together.
 
-use super::melding::meld_branch;
+use super::melding::{MOST_COST, meld_for};
 use super::{Kernel, Result};
 use reconverge_plan::{Context, Failure, Plan};
 use reconverge_ptx::analysis::{BlockSet, Cfg, Dominators, Flow, Loop};
@@ -8,13 +8,20 @@ use reconverge_ptx::{BlockId, Guard, Terminator, Type};
 
 /// The most copies of a loop that are merged.
 const MOST_COPIES: usize = 8;
+/// The moves into and out of a merged loop count towards its length, though they run only once.
+const MOST_LOOP_COST: f64 = 2.0;
 
 /// Makes two arms one, entered with a flag that says where to go on afterwards. Gives its first block. If they are
 /// not alike, the kernel stays as it was.
 pub fn merge_arms(kernel: &mut Kernel, starts: [BlockId; 2]) -> Result<BlockId> {
     let cfg = Cfg::new(&kernel.body);
     let dominators = Dominators::new(&cfg);
-    merge(kernel, starts, starts.map(|start| cfg.reach([start], |block| !dominators.dominates(start, block))))
+    merge(
+        kernel,
+        starts,
+        starts.map(|start| cfg.reach([start], |block| !dominators.dominates(start, block))),
+        MOST_COST,
+    )
 }
 
 /// Runs `rewrite` on the plan, after making one loop of the busy copies of the one that loses most. Threads then go
@@ -26,7 +33,7 @@ pub fn with_one_copy<T>(plan: Plan, context: &Context, rewrite: impl FnOnce(Plan
     for copy in copies {
         let flow = Flow::new(&kernel.body);
         let Some((first, second)) = with_its_exits(&flow, header).zip(with_its_exits(&flow, copy)) else { continue };
-        if let Ok(head) = merge(&mut kernel, [header, copy], [first, second]) {
+        if let Ok(head) = merge(&mut kernel, [header, copy], [first, second], MOST_LOOP_COST) {
             (header, merged) = (kernel.body[head].terminator.targets()[0], true);
         }
     }
@@ -61,9 +68,9 @@ fn with_its_exits(flow: &Flow, header: BlockId) -> Option<BlockSet> {
     blocks.iter().all(|&block| flow.dominators.dominates(header, block)).then_some(blocks)
 }
 
-fn merge(kernel: &mut Kernel, starts: [BlockId; 2], own: [BlockSet; 2]) -> Result<BlockId> {
+fn merge(kernel: &mut Kernel, starts: [BlockId; 2], own: [BlockSet; 2], most_cost: f64) -> Result<BlockId> {
     let before = kernel.body.clone();
-    let merged = behind_one_branch(kernel, starts, own).and_then(|head| Ok((head, meld_branch(kernel, head)?)));
+    let merged = behind_one_branch(kernel, starts, own).and_then(|head| Ok((head, meld_for(kernel, head, most_cost)?)));
     let (head, body) = merged.inspect_err(|_| kernel.body = before)?;
     kernel.body = body;
     Ok(head)

@@ -27,7 +27,7 @@ pub fn is_tie(inst: &Inst) -> bool {
 /// Declines, with the line and the reason, unless the code in `blocks` and all that it calls can take the change.
 pub fn require_free(kernel: &Kernel, blocks: impl IntoIterator<Item = BlockId>, change: Change) -> Result {
     let (module, blocks) = (&kernel.plan.module, BTreeSet::from_iter(blocks));
-    let releases = module.functions.iter().flat_map(|f| &f.body).flat_map(Body::insts).any(|inst| inst.has("exch"));
+    let releases = module.insts().any(|inst| inst.has("exch"));
     // Every block has the same table.
     let change = if kernel.table.is_some() { change.min(Change::MoveInBlock) } else { change };
     check(&kernel.plan, &kernel.body, &blocks, change, false, releases)?;

@@ -9,7 +9,7 @@ use reconverge_ptx::{BlockId, Body, Cursor, FunctionKind, Module, Operand, Origi
 /// The same code, with blocks and warps starting in the opposite order.
 pub fn reordered(original: &Module) -> Module {
     let mut module = original.clone();
-    let insts = original.functions.iter().flat_map(|function| &function.body).flat_map(Body::insts);
+    let insts = original.insts();
     // A block's place in its cluster, and `%ctaid` read as a vector, would disagree with the mirrored number.
     let mirror = !insts.flat_map(|inst| inst.specials()).any(|name| name.contains("cluster") || name == "%ctaid");
     let can_sleep = original.architecture() >= 70 && original.version >= (6, 3);

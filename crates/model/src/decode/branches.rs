@@ -62,8 +62,10 @@ impl Builder<'_> {
         let label = self.latch_label(header);
         let start = self.labels[header.index()].unwrap_or(0) as usize - self.program.segments.len();
         let last = self.drafts.len() - 1;
-        // If only the cycle's last segment goes back, lanes have gathered already.
-        if self.drafts[start..last].iter_mut().any(|draft| draft.end.targets_mut().contains(&label)) {
+        // If only the cycle's last segment goes back, lanes have gathered already, unless it also ends an inner loop.
+        let mut others = self.drafts[last].end.targets_mut().iter().filter(|&&target| target != label);
+        let goes_round = others.any(|&target| self.labels[target as usize].is_some());
+        if goes_round || self.drafts[start..last].iter_mut().any(|draft| draft.end.targets_mut().contains(&label)) {
             self.labels[label as usize] = Some(self.pc());
             self.end(End::Jump(header.0), &[]);
         } else {

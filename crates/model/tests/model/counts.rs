@@ -112,6 +112,22 @@ fn nested_loops_that_share_a_header_stay_nested() {
 }
 
 #[test]
+fn lanes_wait_at_the_end_of_an_inner_loop_that_leads_straight_back_to_the_outer() {
+    let body = format!(
+        "mov.u32 %r1, 0;
+        $outer: add.u32 %r1, %r1, 1; setp.gt.u32 %p0, %r1, 3; @%p0 bra $end;
+        mov.u32 %r2, 0;
+        $inner: {} add.u32 %r2, %r2, 1; setp.le.u32 %p0, %r2, %t; @%p0 bra $inner; bra $outer;
+        $end: {KEEP}",
+        heavy()
+    );
+    let job = Job::of(&body, 1, 32);
+    let job = Job { plan: job.plan.normalised(), ..job };
+    let profile = job.profile();
+    assert_eq!((job.counts_at(&profile, 2).0.warps, job.counts_at(&profile, 4).0.warps), (4, 3 * 32));
+}
+
+#[test]
 fn an_atomic_that_changes_nothing_is_not_taken_for_spinning() {
     let body = format!(
         "add.u32 %r1, %t, 1;

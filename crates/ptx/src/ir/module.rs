@@ -150,6 +150,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// Its instructions; none if it is only declared.
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.body.iter().flat_map(Body::insts)
+    }
+
     /// The numbers of the directive with this name.
     pub fn directive(&self, name: &str) -> Option<&[u64]> {
         self.directives.iter().find(|directive| directive.name == name).map(|directive| directive.values.as_slice())
@@ -167,6 +172,11 @@ pub fn demangle(name: &str) -> String {
 }
 
 impl Module {
+    /// The instructions of all its functions.
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.functions.iter().flat_map(Function::insts)
+    }
+
     /// The function with this name in the PTX.
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)

@@ -29,7 +29,7 @@ pub fn inline_calls(module: &mut Module, kernel: &str) {
                 .then_some((index, callee))
         });
         if let Some((index, callee)) = found {
-            size += callee.body.iter().flat_map(Body::insts).count() + 1;
+            size += callee.insts().count() + 1;
             dissolved.extend(splice(&mut body, block, index, callee));
         }
     }

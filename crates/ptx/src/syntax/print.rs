@@ -49,7 +49,7 @@ fn module(f: &mut Formatter, module: &Module, files: &mut Files) -> fmt::Result 
         if function.body.is_none() || named.contains(&function.name) {
             ahead = at + 1;
         }
-        named.extend(function.body.iter().flat_map(Body::insts).flat_map(Inst::symbols).cloned());
+        named.extend(function.insts().flat_map(Inst::symbols).cloned());
     }
     // Those before the last that needs it are declared too, as a cubin has its functions in the order of first mention.
     for function in &module.functions[..ahead] {

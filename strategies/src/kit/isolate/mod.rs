@@ -153,7 +153,7 @@ fn can_part(provenance: &Provenance, parts: &[BlockSet; 3]) -> bool {
     !insts(flow, &parts[0]).any(may_wait)
         && parts.iter().filter(uses_locals).count() <= 1
         && !parts[..2].iter().any(goes_generic)
-        && !called.flat_map(|function| &function.body).flat_map(|body| body.insts()).any(is_shared)
+        && !called.flat_map(|function| function.insts()).any(is_shared)
 }
 
 /// Whether shared memory is used where threads will move, or has to last from one launch to the next.

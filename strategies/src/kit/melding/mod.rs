@@ -12,6 +12,8 @@ use reconverge_ptx::analysis::{Cfg, Dominators};
 use reconverge_ptx::passes::{Hammock, join_blocks};
 use reconverge_ptx::{BlockId, Body, Origin};
 
+/// Melded code may cost this share of the two sides together.
+pub(super) const MOST_COST: f64 = 0.9;
 /// Inner branches with sides this short become guards first, as ptxas would make them.
 const TINY: usize = 6;
 /// If the sides differ in shape, so do those up to this size.
@@ -19,6 +21,11 @@ const SMALL: usize = 200;
 
 /// The body with one branch melded. No block is renumbered.
 pub fn meld_branch(kernel: &Kernel, head: BlockId) -> Result<Body> {
+    meld_for(kernel, head, MOST_COST)
+}
+
+/// The same, unless that code is longer than this share of the two sides together.
+pub(super) fn meld_for(kernel: &Kernel, head: BlockId, most_cost: f64) -> Result<Body> {
     let origin = &kernel.body[head].origin;
     let attempt = |limit: usize| {
         let mut body = kernel.body.clone();
@@ -29,7 +36,7 @@ pub fn meld_branch(kernel: &Kernel, head: BlockId) -> Result<Body> {
         let pairs = sides
             .match_blocks(&mut body)
             .ok_or_else(|| Failure::declined_at(origin, "its sides differ in their loops or branches"))?;
-        weave::weave(&mut body, &sides, &pairs, &kernel.origin)
+        weave::weave(&mut body, &sides, &pairs, most_cost, &kernel.origin)
             .map_err(|reason| Failure::declined_at(origin, reason))?;
         Ok(body)
     };

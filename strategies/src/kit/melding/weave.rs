@@ -13,11 +13,14 @@ use reconverge_ptx::{
 };
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The melded code may cost this share of the two sides together.
-const MOST_COST: f64 = 0.9;
-
 /// Replaces the sides by their melded blocks, or says why not.
-pub fn weave(body: &mut Body, sides: &Sides, pairs: &[[BlockId; 2]], origin: &Origin) -> Result<(), &'static str> {
+pub fn weave(
+    body: &mut Body,
+    sides: &Sides,
+    pairs: &[[BlockId; 2]],
+    most_cost: f64,
+    origin: &Origin,
+) -> Result<(), &'static str> {
     if sides.blocks().flat_map(|block| &body[block].insts).any(|inst| inst.effect() == Effect::Call) {
         return Err("a side makes a call that cannot be inlined");
     }
@@ -59,7 +62,7 @@ pub fn weave(body: &mut Body, sides: &Sides, pairs: &[[BlockId; 2]], origin: &Or
         weaver.body[melded[melded.len() - 1]].nounroll = weaver.body[a].nounroll;
         placed.insert(a, melded[melded.len() - 1]);
     }
-    if f64::from(weaver.cost) > MOST_COST * f64::from(before) {
+    if f64::from(weaver.cost) > most_cost * f64::from(before) {
         return Err("its sides have too little in common");
     }
     melded.iter().for_each(|&block| body[block].terminator.map_targets(|target| placed[&target]));

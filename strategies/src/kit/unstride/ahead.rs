@@ -199,7 +199,7 @@ impl Lifted<'_> {
             let first = only_if(user.clone(), self.count.trips(&user) * fits.clone());
             let second = rest.clone().map(|kernel| only_if(Launch { kernel, ..user.clone() }, fits.clone()));
             let looping = Launch { kernel: whole.clone(), args: user.args[..own_args].into(), ..user };
-            let launches = [Some(first), second, Some(only_if(looping, Expr::from(1u32) - fits))];
+            let launches = [Some(only_if(looping, Expr::from(1u32) - fits)), Some(first), second];
             launches.into_iter().flatten().map(Into::into).collect()
         });
         Ok(Rewritten::new(plan, note))

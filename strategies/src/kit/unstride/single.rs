@@ -37,7 +37,8 @@ pub fn cut(whole: &Kernel, context: &Context) -> Option<Rewritten> {
     let plan = kernel.finish(|user| {
         let most = counts.iter().map(|count| count.trips(&user)).reduce(Expr::max).unwrap_or(1u32.into());
         let (fits, looping) = (at_most(most, 1), Launch { kernel: whole.plan.kernel.clone(), ..user.clone() });
-        vec![only_if(user, fits.clone()).into(), only_if(looping, Expr::from(1u32) - fits).into()]
+        // The model can sample only a plan's last step.
+        vec![only_if(looping, Expr::from(1u32) - fits.clone()).into(), only_if(user, fits).into()]
     });
     Some(Rewritten::new(plan, note))
 }
