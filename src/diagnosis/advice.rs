@@ -3,7 +3,7 @@
 use super::{Line, Loss, kind_name};
 use crate::results::{longest_launch, percent};
 use reconverge_plan::{Bound, Plan, Profile, Site, SiteKind};
-use reconverge_ptx::analysis::{Atom, Cfg, Dominators, Flow, Loops, Polynomials};
+use reconverge_ptx::analysis::{Atom, Flow, Loop, Polynomials};
 use reconverge_ptx::{BlockId, Effect};
 
 /// A line that loses less than this share of all lane slots gets no advice.
@@ -12,6 +12,8 @@ const WORTH_ADVICE: f64 = 0.08;
 const CHEAP_ARM: f64 = 16.0;
 const GUARDED: &str = "the compiler predicated this, so a warp runs it even for one lane; give the work to neighbouring \
                        threads, or try `compact`, which does that for a test such as `tid % m == 0`";
+const ROW: &str =
+    "lanes wait for the longest row of this loop; try `spread`, which shares its trips among the warp's lanes";
 const SCATTERS: &str = "Memory traffic sets the time, not idle lanes, and regrouping threads would scatter their \
                         accesses: leave the kernel alone.";
 
@@ -38,15 +40,13 @@ fn for_losses(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss]) -
     let site_of = |loss: &Loss| {
         sites.iter().find(|site| kind_name(site) == loss.kind && site.origin.to_string() == loss.place.label)
     };
-    let for_loss = |loss: &&Loss| {
-        let advice = site_of(loss).map_or(Some(GUARDED), |site| for_site(plan, profile, site))?;
-        Some(format!("{}: {advice}.", loss.place.label))
-    };
+    let for_loss = |loss: &&Loss| site_of(loss).map_or(Some(GUARDED), |site| for_site(plan, profile, site));
+    let each: Vec<Option<&str>> = worst.iter().map(for_loss).collect();
     let first_loop = site_of(first).filter(|site| site.kind == SiteKind::Loop);
     let straggles = launch.bound == Bound::LongestThread || launch.longest_warp_ms > 0.8 * launch.time_ms;
     let caution = match launch.bound {
         // Sharing out a row scatters nothing, and does shorten the longest thread.
-        _ if first_loop.is_some_and(|site| walks_a_row(plan, site)) => None,
+        _ if each[0] == Some(ROW) => None,
         Bound::Memory if first_loop.is_none() => return vec![SCATTERS.into()],
         Bound::Memory => Some("Memory traffic sets the time, so fuller warps gain only if they also fetch less."),
         Bound::Atomics => {
@@ -60,30 +60,34 @@ fn for_losses(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss]) -
         Bound::Latency => Some("Warps mostly wait for results, so fewer and fuller ones may gain nothing."),
         _ => None,
     };
-    worst.iter().filter_map(for_loss).chain(caution.map(String::from)).collect()
+    let labelled =
+        worst.iter().zip(each).filter_map(|(loss, advice)| Some(format!("{}: {}.", loss.place.label, advice?)));
+    labelled.chain(caution.map(String::from)).collect()
 }
 
 /// Whether a loop has one way out, and loads from an address that steps with its trips.
-fn walks_a_row(plan: &Plan, site: &Site) -> bool {
-    let Some(body) = plan.module.function(&site.function).and_then(|it| it.body.as_ref()) else { return false };
-    let flow = Flow::new(body);
+fn walks_a_row(flow: &Flow, polynomials: &Polynomials, site: &Site) -> bool {
     let Some(found) = flow.loops.headed_by(site.block).filter(|found| found.exits.len() == 1) else { return false };
-    let polynomials = Polynomials::new(&flow);
     let steps = |atom: &Atom| matches!(atom, Atom::Value(value) if polynomials.recurrence(*value, found).is_some());
     let loads = found.blocks.iter().flat_map(|&block| flow.insts_of(block)).filter(|(_, inst)| inst.opcode == "ld");
     loads.filter_map(|(point, _)| polynomials.address(point)).any(|address| address.atoms().any(steps))
 }
 
+fn strides_the_grid(flow: &Flow, polynomials: &Polynomials, found: &Loop) -> bool {
+    let is_grid_size = |atom: &Atom| matches!(atom, Atom::Special(name) if name.starts_with("%nctaid"));
+    let steps = flow.ssa.on_entry(found.header).iter().filter_map(|&value| polynomials.recurrence(value, found));
+    steps.into_iter().any(|(_, step)| step.atoms().any(is_grid_size))
+}
+
 fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str> {
     let body = plan.module.function(&site.function)?.body.as_ref()?;
-    let cfg = Cfg::new(body);
-    let dominators = Dominators::new(&cfg);
-    let loops = Loops::new(&cfg, &dominators);
+    let flow = Flow::new(body);
+    let (Flow { cfg, dominators, loops, .. }, polynomials) = (&flow, Polynomials::new(&flow));
+    // Strategies take the trips of a grid-stride loop as items, so it does not count.
+    let depth = loops.around(site.block).filter(|found| !strides_the_grid(&flow, &polynomials, found)).count();
     Some(match &site.kind {
-        SiteKind::Loop if walks_a_row(plan, site) => {
-            "lanes wait for the longest row of this loop; try `spread`, which shares its trips among the warp's lanes"
-        }
-        SiteKind::Loop if loops.around(site.block).count() > 1 => {
+        SiteKind::Loop if walks_a_row(&flow, &polynomials, site) => ROW,
+        SiteKind::Loop if depth > 1 => {
             "lanes wait for the longest run of this inner loop; try `merge-loops`, which lets each start its next \
              outer iteration"
         }
@@ -102,7 +106,7 @@ fn for_site(plan: &Plan, profile: &Profile, site: &Site) -> Option<&'static str>
             let heavy = arms.iter().filter(|arm| cost(arm) >= CHEAP_ARM).count();
             let around = within.and_then(|header| loops.headed_by(header)).into_iter().flat_map(|found| &found.blocks);
             let has_barrier = around.flat_map(|&block| &body[block].insts).any(|inst| inst.effect() == Effect::Barrier);
-            match (heavy, within.is_some() && !has_barrier) {
+            match (heavy, depth > 0 && !has_barrier) {
                 _ if arms.is_empty() => "lanes call different functions here; try `sort`, which groups threads by them",
                 (0, _) => "this branch is too short to regroup threads for; `meld` or `predicate` may save a little",
                 (1, false) => "few lanes enter this branch; try `compact`, which packs them into full warps",

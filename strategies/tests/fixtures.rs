@@ -311,7 +311,10 @@ fn what_a_trip_takes_from_the_one_before_stays_in_order() {
     ];
     for (finish, end) in cases {
         let note = unstrided(&striding(2u32.into(), "", finish, end)).unwrap();
-        assert_eq!(note, "k.ptx:8: each trip gets a thread, and hands 4 bytes back to the user's", "{finish}");
+        assert_eq!(
+            note, "k.ptx:8: each trip gets a thread, and leaves 4 bytes for a second launch to finish in order",
+            "{finish}"
+        );
     }
 }
 
@@ -321,7 +324,7 @@ fn an_address_in_shared_memory_does_not_pass_between_launches() {
     let start = format!("{own_cell} st.shared.u32 [j], 0; st.shared.u32 [pad], 0; bar.sync 0;");
     let count = "and.b32 t, y, 127; mov.u32 j, cell; mad.lo.u32 j, t, 4, j; red.shared.add.u32 [j], 1;";
     let end = format!("bar.sync 0; {own_cell} ld.shared.u32 sum, [j]; {STORE_OWN}");
-    assert!(unstrided(&striding(2u32.into(), &start, count, &end)).unwrap().contains("hands 4 bytes back"));
+    assert!(unstrided(&striding(2u32.into(), &start, count, &end)).unwrap().contains("leaves 4 bytes"));
 }
 
 #[test]
@@ -355,7 +358,7 @@ fn a_kernel_that_changes_its_own_argument_is_not_cut_into_launches() {
 #[test]
 fn a_vote_in_each_trip_stays_with_the_users_warps() {
     let vote = "activemask.b32 j; setp.gt.s32 p, y, 0; vote.sync.ballot.b32 t, p, j; mad.lo.u32 sum, sum, 31, t;";
-    assert!(unstrided(&striding(2u32.into(), "", vote, STORE_OWN)).unwrap().contains("hands 4 bytes back"));
+    assert!(unstrided(&striding(2u32.into(), "", vote, STORE_OWN)).unwrap().contains("leaves 4 bytes"));
 }
 
 #[test]

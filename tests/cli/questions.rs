@@ -210,3 +210,8 @@ fn a_read_out_of_bounds_ends_with_status_1_and_its_place() {
         }
     }
 }
+
+#[test]
+fn a_rare_branch_in_a_grid_stride_loop_is_advised_to_be_compacted() {
+    assert_has(&Sandbox::new().json("profile exposure --set n=16384 --sms 1")["advice"], "try `compact`, which packs");
+}

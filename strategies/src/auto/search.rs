@@ -1,7 +1,7 @@
 //! The rounds of the search.
 
 use super::candidate::Candidate;
-use crate::kit::SITE;
+use crate::kit::{ITEMS, SITE};
 use rayon::prelude::*;
 use reconverge_plan::{Context, Failure, Options, Plan, Rewritten, Spec, Stage, Strategy};
 use std::collections::HashSet;
@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
         strategies.par_iter().with_max_len(1).map(first_of).collect()
     }
 
-    /// Tries the other proposals of the strategies that came close, and the other sites of all. A GPU judges these
+    /// Tries the other proposals of the strategies that came close, and the other sites and items of all. A GPU judges these
     /// sooner than the model would.
     pub fn refine(&mut self) {
         let measures = self.context.bench.measures();
@@ -111,7 +111,9 @@ impl<'a> Search<'a> {
         let mut trials: Vec<(usize, &Stage)> = Vec::new();
         for at in leaders.iter().copied().chain(others) {
             let Some((base, stages)) = &self.candidates[at].alternatives else { continue };
-            let is_another_site = |stage: &Stage| *base == 0 && stage.options.0.keys().eq([SITE.name]);
+            let is_another_site = |stage: &Stage| {
+                *base == 0 && stage.options.0.keys().all(|knob| [SITE.name, ITEMS.name].contains(&knob.as_str()))
+            };
             trials.extend(
                 stages
                     .iter()

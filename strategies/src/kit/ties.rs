@@ -134,5 +134,5 @@ fn draws_from_a_counter(provenance: &Provenance, point: Point) -> bool {
     };
     let mut others =
         flow.insts().filter(|&(other, inst)| writes(inst) && overlap(&counter, &provenance.targets(other)));
-    others.all(|(other, _)| adds(other))
+    adds(point) && others.all(|(other, _)| adds(other))
 }
