@@ -3,6 +3,7 @@
 //! The `.param` variables of a call become registers, one for each field. A call whose variables are used in any
 //! other way than by loads and stores of matching fields gets them in local memory instead.
 
+use super::recursion::recursive_functions;
 use crate::ir::{
     Address, Base, BlockId, Body, Function, Inst, Module, Name, Operand, Reg, Space, Terminator, Type, Variable,
 };
@@ -15,7 +16,7 @@ const MAX_INSTS: usize = 50_000;
 /// of its own, which all its callers share.
 pub fn inline_calls(module: &mut Module, kernel: &str) {
     let Some(mut body) = module.function(kernel).and_then(|function| function.body.clone()) else { return };
-    let mut inlinable: HashMap<Name, bool> = HashMap::new();
+    let mut inlinable: HashMap<Name, bool> = recursive_functions(module).into_iter().map(|it| (it, false)).collect();
     let (mut size, mut dissolved) = (body.insts().count(), HashSet::new());
     let mut next = 0;
     while next < body.blocks.len() && size < MAX_INSTS {
@@ -25,8 +26,7 @@ pub fn inline_calls(module: &mut Module, kernel: &str) {
             let (call, name) = inst.call().and_then(|call| Some((call, call.callee.symbol()?)))?;
             let callee = module.function(name)?;
             let fits = (call.arguments.len(), call.results.len()) == (callee.params.len(), callee.results.len());
-            (fits && *inlinable.entry(name.clone()).or_insert_with(|| can_inline(module, callee)))
-                .then_some((index, callee))
+            (fits && *inlinable.entry(name.clone()).or_insert_with(|| can_inline(callee))).then_some((index, callee))
         });
         if let Some((index, callee)) = found {
             size += callee.insts().count() + 1;
@@ -39,19 +39,17 @@ pub fn inline_calls(module: &mut Module, kernel: &str) {
     }
 }
 
-fn can_inline(module: &Module, callee: &Function) -> bool {
+fn can_inline(callee: &Function) -> bool {
     let Some(body) = &callee.body else { return false };
-    let named = body.insts().flat_map(Inst::symbols).map(Name::as_str);
     let escapes = |inst: &Inst| matches!(inst.opcode.as_str(), "alloca" | "stacksave" | "stackrestore");
     let is_parameter =
         |name: &Name| callee.params.iter().chain(&callee.results).any(|parameter| parameter.name == *name);
     let takes_address =
         |inst: &Inst| inst.operands.iter().any(|it| matches!(it, Operand::Symbol(name, _) if is_parameter(name)));
     let reads_through = |inst: &Inst| inst.space() == Some(Space::Param) && inst.symbols().is_empty();
-    let recurses = body.insts().any(|inst| inst.opcode == "call") && module.reachable(named).contains(&callee.name);
     let has_shared = body.variables.iter().any(|variable| variable.space == Space::Shared);
     let indexes_a_parameter = body.insts().any(takes_address) && body.insts().any(reads_through);
-    !(recurses || has_shared || indexes_a_parameter || body.insts().any(escapes))
+    !(has_shared || indexes_a_parameter || body.insts().any(escapes))
 }
 
 /// Replaces one call by a copy of its callee, and gives the `.param` variables that joined the two.
