@@ -89,7 +89,7 @@ impl Registry {
             plan.verify_rewrite_of(&result.plan)
                 .map_err(|problem| blame(&format!("wrote a broken plan: {problem}")))?;
             if plan != normal {
-                reconverge_ptx::passes::guard_recursion(&mut plan.module);
+                reconverge_ptx::passes::guard_split_warps(&mut plan.module);
                 result.plan = plan;
             }
             result.notes.extend(notes);

@@ -1,7 +1,7 @@
 //! The analyses and passes, on bodies small enough to check by eye.
 
 use reconverge_ptx::analysis::{Atom, Def, Flow, Point, Polynomial, Polynomials, Slice, Uniformity};
-use reconverge_ptx::passes::{Hammock, guard_recursion, settle_contraction, simplify};
+use reconverge_ptx::passes::{Hammock, guard_split_warps, settle_contraction, simplify};
 use reconverge_ptx::{BlockId, Body, Module, Origin, normalise, parse, verify};
 
 fn module(functions: &str, code: &str) -> Module {
@@ -97,21 +97,23 @@ fn the_normal_form_inlines_all_but_recursion() {
 }
 
 #[test]
-fn each_recursive_function_gets_one_guard_which_the_normal_form_removes() {
-    let functions = ".func odd(); .func leaf() { ret; } .func again() { call again; ret; }
+fn recursion_and_cycles_with_two_ways_in_get_one_guard_which_the_normal_form_removes() {
+    let functions = ".func odd(); .func again() { call again; ret; }
+                     .func leaf() { .reg .pred p; top: @p bra top; ret; }
                      .func even() { call leaf; call odd; ret; } .func odd() { call even; ret; }";
-    let mut module = module(functions, "call again; call even; ret;");
+    let mut module =
+        module(functions, "call again; call even; @p bra second; first: mov.u32 a, 1; second: @q bra first; ret;");
     let sleepers = |module: &Module| {
         let sleeps = module.functions.iter().flat_map(|it| it.insts().map(|inst| (it.name.to_string(), &inst.opcode)));
         let mut names: Vec<String> = sleeps.filter(|(_, opcode)| *opcode == "nanosleep").map(|it| it.0).collect();
         names.sort();
         names
     };
-    guard_recursion(&mut module);
-    guard_recursion(&mut module);
+    guard_split_warps(&mut module);
+    guard_split_warps(&mut module);
     let mut module = parse(&module.to_string(), "printed.ptx").unwrap();
     verify(&module).unwrap();
-    assert_eq!(sleepers(&module), ["again", "even", "odd"]);
+    assert_eq!(sleepers(&module), ["again", "even", "k", "odd"]);
     normalise(&mut module, "k");
     assert!(sleepers(&module).is_empty());
 }

@@ -16,7 +16,7 @@ use crate::kit::region::{Errand, Stretch};
 use crate::kit::state::Slot;
 use crate::kit::{Kernel, Result, identity};
 use reconverge_plan::{Failure, Rewritten, Site, SiteKind};
-use reconverge_ptx::analysis::Flow;
+use reconverge_ptx::analysis::{Cfg, Flow};
 use reconverge_ptx::{BlockId, Space, Terminator, Type};
 
 /// A thread's state: at the stretch's end, at the join, or at the join with results to take from queue 0, 1, ...
@@ -113,10 +113,17 @@ pub fn rewrite(mut kernel: Kernel, site: &Site) -> Result<Rewritten> {
         team.clear(&mut cursor, &names[0], arms.len() as u32)?;
     }
     let goes_on = test(&mut cursor, state, "ne", AT_END)?;
+    let last = cursor.here();
     cursor.end(match rest {
         None => Terminator::branch(goes_on, join, meet),
         Some(copies) => Terminator::branch(goes_on, copies.get(&join).copied().unwrap_or(after), after),
     });
+    if repeats {
+        // With code of their own, later rounds are a loop with one way in. ptxas rejoins lanes only in such loops.
+        let round = Cfg::new(cursor.body).reach([join], |block| block == meet);
+        let copies = cursor.body.copy_blocks(round);
+        cursor.body[last].terminator.retarget(join, copies[&join]);
+    }
 
     let note = format!(
         "{}: {} packed among the block's {threads} threads, {} bytes a thread",

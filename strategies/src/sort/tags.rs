@@ -270,24 +270,22 @@ fn skip_idle_loops(code: &mut Body) {
 /// Copies the loops around some blocks, so that the copies run first and only for one trip of each of those loops.
 fn peel(code: &mut Body, flow: &Flow, blocks: &[BlockId], start: BlockId, end: BlockId) -> BTreeMap<BlockId, BlockId> {
     let stretch = flow.cfg.reach([start], |block| block == end);
-    let around: Vec<_> = blocks
-        .iter()
-        .flat_map(|&block| flow.loops.around(block))
-        .filter(|found| stretch.contains(&found.header))
-        .collect();
+    let is_around = |found: &&Loop| stretch.contains(&found.header) && blocks.iter().any(|&it| found.contains(it));
+    let around: Vec<&Loop> = flow.loops.iter().filter(is_around).collect();
     let inside: BTreeSet<BlockId> = around.iter().flat_map(|found| found.blocks.iter().copied()).collect();
     let copies = code.copy_blocks(inside.iter().copied());
     for found in around {
-        found
-            .latches
-            .iter()
-            .for_each(|latch| code[copies[latch]].terminator.retarget(copies[&found.header], found.header));
-        if found.parent.is_none_or(|parent| !inside.contains(&parent)) {
+        let first = copies[&found.header];
+        let later = if found.parent.is_some_and(|parent| inside.contains(&parent)) {
+            // Going on in the original would give the loop around it a second way in, where lanes do not rejoin.
+            code.copy_blocks(found.blocks.iter().map(|block| copies[block]))[&first]
+        } else {
             let entries = flow.cfg.predecessors(found.header).iter().copied().chain([BlockId::ENTRY]);
-            entries
-                .filter(|&from| !found.contains(from))
-                .for_each(|from| code[from].terminator.retarget(found.header, copies[&found.header]));
-        }
+            let entries = entries.filter(|&from| !found.contains(from));
+            entries.for_each(|from| code[from].terminator.retarget(found.header, first));
+            found.header
+        };
+        found.latches.iter().for_each(|latch| code[copies[latch]].terminator.retarget(first, later));
     }
     copies
 }

@@ -1,6 +1,8 @@
 //! Modules, functions and variables.
 
 use super::{Body, Inst, Name, Operand, Space, Type};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -232,6 +234,18 @@ impl Module {
             }
         }
         found
+    }
+
+    /// The functions that name themselves, directly or through others.
+    pub fn recursive_functions(&self) -> BTreeSet<Name> {
+        let mut graph = DiGraph::<&Name, ()>::new();
+        let nodes: HashMap<&Name, _> = self.functions.iter().map(|it| (&it.name, graph.add_node(&it.name))).collect();
+        for function in &self.functions {
+            let named = function.insts().flat_map(Inst::symbols).filter_map(|name| nodes.get(name));
+            named.for_each(|&callee| _ = graph.add_edge(nodes[&function.name], callee, ()));
+        }
+        let cycles = kosaraju_scc(&graph).into_iter().filter(|it| it.len() > 1 || graph.contains_edge(it[0], it[0]));
+        cycles.flatten().map(|node| graph[node].clone()).collect()
     }
 
     /// Drops the functions and variables that `roots` do not use.

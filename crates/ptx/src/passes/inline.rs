@@ -3,7 +3,6 @@
 //! The `.param` variables of a call become registers, one for each field. A call whose variables are used in any
 //! other way than by loads and stores of matching fields gets them in local memory instead.
 
-use super::recursion::recursive_functions;
 use crate::ir::{
     Address, Base, BlockId, Body, Function, Inst, Module, Name, Operand, Reg, Space, Terminator, Type, Variable,
 };
@@ -16,7 +15,7 @@ const MAX_INSTS: usize = 50_000;
 /// of its own, which all its callers share.
 pub fn inline_calls(module: &mut Module, kernel: &str) {
     let Some(mut body) = module.function(kernel).and_then(|function| function.body.clone()) else { return };
-    let mut inlinable: HashMap<Name, bool> = recursive_functions(module).into_iter().map(|it| (it, false)).collect();
+    let mut inlinable: HashMap<Name, bool> = module.recursive_functions().into_iter().map(|it| (it, false)).collect();
     let (mut size, mut dissolved) = (body.insts().count(), HashSet::new());
     let mut next = 0;
     while next < body.blocks.len() && size < MAX_INSTS {

@@ -5,16 +5,16 @@ mod dead_code;
 mod guard_registers;
 mod if_convert;
 mod inline;
-mod recursion;
 mod simplify;
+mod split_warps;
 mod webs;
 
 pub use contraction::settle_contraction;
 pub use dead_code::remove_dead_code;
 pub use if_convert::Hammock;
 pub use inline::inline_calls;
-pub use recursion::guard_recursion;
 pub use simplify::{join_blocks, lay_out, simplify, unify_exits};
+pub use split_warps::guard_split_warps;
 pub use webs::split_webs;
 
 use crate::ir::{BlockId, Module};
@@ -28,7 +28,7 @@ use simplify::nest_shared_headers;
 /// - Nested loops that the compiler gave one header have an empty header each again.
 /// - A register holds one value, or the values that meet in its phis; most have a single definition.
 pub fn normalise(module: &mut Module, kernel: &str) {
-    recursion::remove_guards(module);
+    split_warps::remove_guards(module);
     inline_calls(module, kernel);
     if let Some(body) = module.function_mut(kernel).and_then(|function| function.body.as_mut()) {
         unify_exits(body);
