@@ -97,7 +97,7 @@ impl Gpu {
         &self,
         texts: &[Text],
         inputs: Inputs,
-        talk: impl FnOnce(&mut Process) -> std::io::Result<Result<T, RunError>>,
+        mut talk: impl FnMut(&mut Process) -> std::io::Result<Result<T, RunError>>,
     ) -> Result<T, RunError> {
         lock(&self.queued).extend_from_slice(texts);
         let mut slot = lock(&self.worker);
@@ -112,7 +112,16 @@ impl Gpu {
         } else {
             wanted.append(&mut lock(&self.queued));
         }
-        let answer = worker.load(&wanted).and_then(|()| worker.set_inputs(inputs)).and_then(|()| talk(&mut worker));
+        let compiles_for_others = wanted.iter().any(|text| !worker.has(text) && !texts.contains(text));
+        let mut attempt = |worker: &mut Process, texts: &[Text]| {
+            worker.load(texts).and_then(|()| worker.set_inputs(inputs)).and_then(|()| talk(worker))
+        };
+        let mut answer = attempt(&mut worker, &wanted);
+        // Another call's module may have crashed the driver's compiler.
+        if answer.is_err() && compiles_for_others && !worker.timed_out() {
+            worker = Process::start()?.0;
+            answer = attempt(&mut worker, texts);
+        }
         let Ok(answer) = answer else { return Err(worker.cause_of_death(self.limit)) };
         if !answer.as_ref().is_err_and(|error| error.kind == RunErrorKind::Fault) {
             *slot = Some(worker);
@@ -124,9 +133,10 @@ impl Gpu {
     fn measure_all(&self, plans: &[(&Plan, Text)], inputs: Inputs) -> Result<Vec<Timing>, (usize, RunError)> {
         let texts: Vec<Text> = plans.iter().map(|(_, text)| text.clone()).collect();
         let jobs = plans.iter().map(|(plan, text)| job(plan, text)).collect();
+        let request = Request::Measure { jobs, limit: self.limit };
         let mut working = 0;
         let timings = self.turn(&texts, inputs, |worker| {
-            worker.send(&Request::Measure { jobs, limit: self.limit })?;
+            worker.send(&request)?;
             loop {
                 match worker.receive()? {
                     Reply::Working(at) => working = at,

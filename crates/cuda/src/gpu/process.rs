@@ -79,16 +79,21 @@ impl Process {
         arrays.values().try_for_each(|array| self.channel.get_mut().write_all(array.bytes()))
     }
 
-    /// Why the worker stopped answering.
-    pub fn cause_of_death(mut self, limit: Duration) -> RunError {
+    /// Whether a worker that has stopped answering was ended by its time limit.
+    pub fn timed_out(&mut self) -> bool {
         // A process that is already ending keeps its own status.
         _ = self.child.kill();
-        let message = match self.child.wait() {
-            Ok(status) if status.code() == Some(TIMED_OUT) => {
+        self.child.wait().is_ok_and(|status| status.code() == Some(TIMED_OUT))
+    }
+
+    /// Why the worker stopped answering.
+    pub fn cause_of_death(mut self, limit: Duration) -> RunError {
+        let message = match (self.timed_out(), self.child.wait()) {
+            (true, _) => {
                 format!("stopped after {limit:?} on the GPU: a runaway loop or a deadlock? The model can name the line")
             }
-            Ok(status) => format!("the GPU's worker process ended ({status})"),
-            Err(error) => format!("the GPU's worker process was lost: {error}"),
+            (_, Ok(status)) => format!("the GPU's worker process ended ({status})"),
+            (_, Err(error)) => format!("the GPU's worker process was lost: {error}"),
         };
         RunError::new(RunErrorKind::Fault, message)
     }
