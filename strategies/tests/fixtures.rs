@@ -130,6 +130,26 @@ fn before_and_after() {
 }
 
 #[test]
+fn a_loop_with_two_ways_in_is_guarded_and_strategies_make_none() {
+    let two_ways_in = "mov.u32 j, 0; setp.lt.u32 p, x, 9; @p bra second;
+        first: add.u32 y, y, 1; and.b32 t, y, 3; setp.ne.u32 p, t, 0; @p bra first;
+        second: add.u32 j, j, 1; setp.lt.u32 p, j, 3; @p bra first;";
+    let code = format!("{two_ways_in} {TWINS}");
+    assert!(checked("predicate", &code).contains("nanosleep"));
+    let (registry, wide) = (reconverge_strategies::registry(), Machine { warp_width: 64, ..Machine::h100() });
+    let rewritten = registry.apply(&registry.parse("predicate").unwrap(), &plan(&code), &wide, &Inputs::mixed());
+    assert!(Model::new(wide).run(&rewritten.unwrap().plan, &Inputs::mixed().0, Schedule::Usual).is_ok());
+
+    let counted_in_an_open_loop = "outer: mov.u32 j, 0;
+        inner: mad.lo.u32 y, y, 1664525, x; rem.u32 t, y, 77; st.global.u32 [at], t;
+        setp.lt.u32 p, y, 0x100000; @p bra done; add.u32 j, j, 1; setp.lt.u32 p, j, x; @p bra inner;
+        ld.global.u32 t, [from]; mad.lo.u32 y, y, 69069, t; add.u32 y, y, 1; setp.gt.u32 p, y, 0x60000000; @p bra outer;";
+    let code = checked("sort:scope=block", counted_in_an_open_loop);
+    assert!(!code.contains("nanosleep"), "{code}");
+    assert!(!checked("compact:scope=block", RARE_IN_LOOP).contains("nanosleep"));
+}
+
+#[test]
 fn strategies_compose_and_take_a_given_key() {
     assert!(checked("sort+queue", UNEVEN).contains("refilled"));
     assert!(checked("sort:key=in", UNEVEN).contains("sorted by `in`"));

@@ -89,7 +89,10 @@ impl Registry {
             plan.verify_rewrite_of(&result.plan)
                 .map_err(|problem| blame(&format!("wrote a broken plan: {problem}")))?;
             if plan != normal {
-                reconverge_ptx::passes::guard_split_warps(&mut plan.module);
+                // ptxas compiles for no other width.
+                if machine.warp_width == 32 {
+                    reconverge_ptx::passes::guard_split_warps(&mut plan.module);
+                }
                 result.plan = plan;
             }
             result.notes.extend(notes);
