@@ -69,7 +69,7 @@ fn for_losses(plan: &Plan, profile: &Profile, sites: &[Site], losses: &[Loss]) -
 fn walks_a_row(flow: &Flow, polynomials: &Polynomials, site: &Site) -> bool {
     let Some(found) = flow.loops.headed_by(site.block).filter(|found| found.exits.len() == 1) else { return false };
     let steps = |atom: &Atom| matches!(atom, Atom::Value(value) if polynomials.recurrence(*value, found).is_some());
-    let loads = found.blocks.iter().flat_map(|&block| flow.insts_of(block)).filter(|(_, inst)| inst.opcode == "ld");
+    let loads = flow.insts_in(&found.blocks).filter(|(_, inst)| inst.opcode == "ld");
     loads.filter_map(|(point, _)| polynomials.address(point)).any(|address| address.atoms().any(steps))
 }
 

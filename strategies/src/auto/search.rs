@@ -111,13 +111,13 @@ impl<'a> Search<'a> {
         let mut trials: Vec<(usize, &Stage)> = Vec::new();
         for at in leaders.iter().copied().chain(others) {
             let Some((base, stages)) = &self.candidates[at].alternatives else { continue };
-            let is_another_site = |stage: &Stage| {
+            let is_another_target = |stage: &Stage| {
                 *base == 0 && stage.options.0.keys().all(|knob| [SITE.name, ITEMS.name].contains(&knob.as_str()))
             };
             trials.extend(
                 stages
                     .iter()
-                    .filter(|stage| leaders.contains(&at) || is_another_site(stage))
+                    .filter(|stage| leaders.contains(&at) || is_another_target(stage))
                     .map(|stage| (*base, stage)),
             );
         }

@@ -104,8 +104,7 @@ fn spread(mut kernel: Kernel, site: &Site, options: &Options) -> Result<Rewritte
 /// What another lane cannot run, as it would find its own index or place.
 fn reading_their_thread(flow: &Flow, found: &Loop) -> Group {
     let of_the_block = |name: &&Name| ["%ctaid.", "%nctaid.", "%ntid."].iter().any(|stem| name.starts_with(stem));
-    let insts = found.blocks.iter().flat_map(|&block| flow.insts_of(block));
-    let own = insts.filter(|(_, inst)| !inst.specials().iter().all(of_the_block));
+    let own = flow.insts_in(&found.blocks).filter(|(_, inst)| !inst.specials().iter().all(of_the_block));
     Group { points: own.map(|(point, _)| point).collect(), ordered: true }
 }
 
@@ -122,7 +121,7 @@ fn main_loop<'a>(kernel: &Kernel, flow: &'a Flow, site: &Site) -> Result<&'a Loo
 
 /// The share of the loop's work that lanes would do for each other, unless that is little and waits for no memory.
 fn free_share(kernel: &Kernel, flow: &Flow, found: &Loop, trip: &Trip) -> Option<f64> {
-    let points = || found.blocks.iter().flat_map(|&block| flow.insts_of(block)).map(|(point, _)| point);
+    let points = || flow.insts_in(&found.blocks).map(|(point, _)| point);
     let cost = |point: Point| kernel.lanes(point.block) * f64::from(weight(flow.inst(point)));
     let free = || points().filter(|point| trip.shared_out.contains(point));
     let share = free().map(cost).sum::<f64>() / points().map(cost).sum::<f64>().max(1.0);

@@ -41,6 +41,11 @@ impl<'a> Flow<'a> {
         self.body[block].insts.iter().enumerate().map(move |(index, inst)| (Point { block, index }, inst))
     }
 
+    /// The instructions of some blocks, with their points.
+    pub fn insts_in(&self, blocks: &BlockSet) -> impl Iterator<Item = (Point, &'a Inst)> {
+        blocks.iter().flat_map(|&block| self.insts_of(block))
+    }
+
     /// Every reachable instruction with its point.
     pub fn insts(&self) -> impl Iterator<Item = (Point, &'a Inst)> {
         self.cfg.order().iter().flat_map(|&block| self.insts_of(block))

@@ -132,10 +132,6 @@ fn isolate(mut kernel: Kernel, context: &Context, sites: &[Site], heavy: &BlockS
     middle.free_threads().map(|()| middle)
 }
 
-fn insts<'a>(flow: &'a Flow, part: &'a BlockSet) -> impl Iterator<Item = &'a Inst> {
-    part.iter().flat_map(|&block| &flow.body[block].insts)
-}
-
 /// Whether the first part waits for no other block, local arrays are used in one part alone, and every access to shared
 /// memory before the last part can be told from other accesses.
 fn can_part(provenance: &Provenance, parts: &[BlockSet; 3]) -> bool {
@@ -147,10 +143,10 @@ fn can_part(provenance: &Provenance, parts: &[BlockSet; 3]) -> bool {
     let locals = provenance.local_accesses();
     let uses_locals = |part: &&BlockSet| locals.iter().any(|point| part.contains(&point.block));
     let is_shared = |inst: &Inst| inst.space() == Some(Space::Shared);
-    let goes_generic = |part| insts(flow, part).any(|inst| inst.opcode == "cvta" && is_shared(inst));
+    let goes_generic = |part| flow.insts_in(part).any(|(_, inst)| inst.opcode == "cvta" && is_shared(inst));
     let called = plan.module.reachable([plan.kernel.as_str()]);
     let called = called.iter().filter(|&name| *name != plan.kernel).filter_map(|name| plan.module.function(name));
-    !insts(flow, &parts[0]).any(may_wait)
+    !flow.insts_in(&parts[0]).any(|(_, inst)| may_wait(inst))
         && parts.iter().filter(uses_locals).count() <= 1
         && !parts[..2].iter().any(goes_generic)
         && !called.flat_map(|function| function.insts()).any(is_shared)
@@ -159,8 +155,7 @@ fn can_part(provenance: &Provenance, parts: &[BlockSet; 3]) -> bool {
 /// Whether shared memory is used where threads will move, or has to last from one launch to the next.
 fn must_demote(provenance: &Provenance, parts: &[BlockSet; 3], front: Front) -> bool {
     let [first, middle, last] = parts.each_ref().map(|part| {
-        let accesses = part.iter().flat_map(|&block| provenance.flow.insts_of(block));
-        let shared = accesses.filter(|(_, inst)| inst.space() == Some(Space::Shared));
+        let shared = provenance.flow.insts_in(part).filter(|(_, inst)| inst.space() == Some(Space::Shared));
         shared.map(|(point, _)| provenance.targets(point)).collect::<BTreeSet<_>>()
     });
     let is_handed_on = first.iter().chain(&middle).any(|early| last.iter().any(|late| overlap(early, late)));

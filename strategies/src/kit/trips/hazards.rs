@@ -54,7 +54,7 @@ pub struct Accesses<'a> {
 impl<'a> Accesses<'a> {
     pub fn new(provenance: &'a Provenance<'a>, found: &'a Loop) -> Self {
         let flow = provenance.flow;
-        let points = found.blocks.iter().flat_map(|&block| flow.insts_of(block)).map(|(point, _)| point);
+        let points = flow.insts_in(&found.blocks).map(|(point, _)| point);
         let all = points
             .filter(|&point| is_access(flow.inst(point)))
             .map(|point| (point, provenance.targets(point)))

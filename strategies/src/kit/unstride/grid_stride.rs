@@ -10,7 +10,7 @@ use super::{groups, line_of};
 use crate::kit::Kernel;
 use crate::kit::memory::{Provenance, writes};
 use crate::kit::trips::{Accesses, Counted};
-use reconverge_plan::{Context, Launch, Rewritten};
+use reconverge_plan::{Launch, Rewritten};
 use reconverge_ptx::analysis::{Def, Flow, Loop, Point, Polynomial, Polynomials, Slice, Value};
 use reconverge_ptx::{BlockId, Effect, Inst, Terminator};
 use std::collections::HashSet;
@@ -64,21 +64,19 @@ impl<'a> Strided<'a> {
     }
 }
 
-pub fn unstride(whole: &Kernel, _: &Context) -> Option<Rewritten> {
-    let flow = Flow::new(&whole.body);
-    let polynomials = Polynomials::new(&flow);
-    let provenance = Provenance { plan: &whole.plan, flow: &flow, polynomials: &polynomials };
+pub fn unstride(whole: &Kernel, provenance: &Provenance) -> Option<Rewritten> {
+    let &Provenance { flow, polynomials, .. } = provenance;
     let outermost = flow.loops.iter().filter(|found| found.parent.is_none());
     let loops: Vec<Strided> =
-        outermost.map(|found| Strided::of(whole, &flow, &polynomials, found)).collect::<Option<_>>()?;
-    let (first, count) = (loops.first()?, Count::of(whole, &flow, &polynomials, loops.first()?.found)?);
+        outermost.map(|found| Strided::of(whole, flow, polynomials, found)).collect::<Option<_>>()?;
+    let (first, count) = (loops.first()?, Count::of(whole, flow, polynomials, loops.first()?.found)?);
     let is_sound = |strided: &Strided| {
         let later = flow.cfg.reach([strided.after], |_| false);
         let is_last = loops.iter().all(|other| !later.contains(&other.latch));
-        strided.items == first.items && is_last && strided.has_independent_trips(whole, &provenance)
+        strided.items == first.items && is_last && strided.has_independent_trips(whole, provenance)
     };
     let is_linear = |launch: &&Launch| launch.grid[1..].iter().chain(&launch.block[1..]).all(|it| *it == 1u32.into());
-    (whole.launches().iter().all(is_linear) && only_through_index(&flow, &loops) && loops.iter().all(is_sound))
+    (whole.launches().iter().all(is_linear) && only_through_index(flow, &loops) && loops.iter().all(is_sound))
         .then_some(())?;
 
     let mut kernel = whole.clone();
@@ -89,7 +87,7 @@ pub fn unstride(whole: &Kernel, _: &Context) -> Option<Rewritten> {
         launch.grid[0] = blocks * launch.grid[0].clone().min(1u32);
         vec![launch.into()]
     });
-    Some(Rewritten::new(plan, format!("{}: each trip gets a thread", line_of(&flow, first.found))))
+    Some(Rewritten::new(plan, format!("{}: each trip gets a thread", line_of(flow, first.found))))
 }
 
 /// Whether nothing happens outside the loop, and nothing inside it reads the launch's shape but through the index.

@@ -15,12 +15,12 @@ mod grid_stride;
 mod single;
 mod size;
 
-use super::memory::writes;
+use super::memory::{Provenance, writes};
 use super::ties::is_tie;
 use super::trips::{Accesses, Counted, Group};
 use super::{Kernel, Result};
 use reconverge_plan::{Context, Expr, Knob, Launch, Plan, Rewritten, Values};
-use reconverge_ptx::analysis::{Flow, Loop};
+use reconverge_ptx::analysis::{Flow, Loop, Polynomials};
 use reconverge_ptx::{Inst, Space};
 
 /// The knob with which a user keeps each thread's trips together.
@@ -35,9 +35,8 @@ impl Kernel {
     /// [`ITEMS`] allows it.
     pub fn with_one_item_a_thread(plan: Plan, context: &Context, strategy: &str) -> Result<Kernel> {
         let whole = Kernel::new(plan, context.profile, "unstride")?;
-        let ways: [fn(&Kernel, &Context) -> Option<Rewritten>; 3] = [grid_stride::unstride, single::cut, ahead::lift];
         let is_wanted = context.options.text(ITEMS.name) != Some("threads");
-        let Some(flat) = ways.iter().filter(|_| is_wanted).find_map(|way| way(&whole, context)) else {
+        let Some(flat) = is_wanted.then(|| flatten(&whole, context)).flatten() else {
             return Ok(whole.in_the_name_of(strategy));
         };
         let plan = flat.plan.normalised();
@@ -48,6 +47,14 @@ impl Kernel {
     }
 }
 
+fn flatten(whole: &Kernel, context: &Context) -> Option<Rewritten> {
+    let flow = Flow::new(&whole.body);
+    let provenance = Provenance { plan: &whole.plan, flow: &flow, polynomials: &Polynomials::new(&flow) };
+    grid_stride::unstride(whole, &provenance)
+        .or_else(|| single::cut(whole, &provenance, context))
+        .or_else(|| ahead::lift(whole, &provenance, context))
+}
+
 /// The loop's accesses that go together. What belongs to a warp, a block or a place on the GPU stays with its thread.
 fn groups(flow: &Flow, accesses: &Accesses, counted: &Counted, kernel: &Kernel) -> Vec<Group> {
     let has_shared = kernel.variables(Space::Shared).next().is_some();
@@ -55,8 +62,7 @@ fn groups(flow: &Flow, accesses: &Accesses, counted: &Counted, kernel: &Kernel) 
         let may_be_shared = inst.space().map_or(has_shared, |space| space == Space::Shared) || inst.has("cta");
         (writes(inst) && may_be_shared) || reads_its_place(inst) || is_tie(inst)
     };
-    let insts = counted.found.blocks.iter().flat_map(|&block| flow.insts_of(block));
-    let points = insts.filter(|(_, inst)| stays(inst)).map(|(point, _)| point).collect();
+    let points = flow.insts_in(&counted.found.blocks).filter(|(_, inst)| stays(inst)).map(|(point, _)| point).collect();
     accesses.groups(counted).into_iter().chain([Group { points, ordered: true }]).collect()
 }
 

@@ -22,7 +22,7 @@ use crate::kit::ties::{Change, require_free};
 use crate::kit::trips::{Accesses, Counted, Trip};
 use crate::kit::{Kernel, weight};
 use reconverge_plan::{Context, Expr, Launch, Rewritten, SiteKind};
-use reconverge_ptx::analysis::{BlockSet, Flow, Loop, Point, Polynomials};
+use reconverge_ptx::analysis::{BlockSet, Flow, Loop, Point};
 use reconverge_ptx::{BlockId, Effect, Inst, Space};
 
 /// The free part must have this share of the loop's instructions and, to repay a record, this many in a warp's trip.
@@ -34,35 +34,33 @@ const MOST_WORDS: u32 = 16;
 /// In all the records of a launch: 1 GiB.
 const MOST_RECORD_WORDS: u32 = 1 << 28;
 
-pub fn lift(whole: &Kernel, context: &Context) -> Option<Rewritten> {
-    let flow = Flow::new(&whole.body);
+pub fn lift(whole: &Kernel, provenance: &Provenance, context: &Context) -> Option<Rewritten> {
+    let &Provenance { flow, polynomials, .. } = provenance;
     let worst = whole.sites(context.options).ok()?.into_iter().next()?;
     let found = flow
         .loops
         .around(worst.block)
         .last()
         .filter(|found| found.header != worst.block || worst.kind != SiteKind::Loop)?;
-    let polynomials = Polynomials::new(&flow);
-    let count = Count::of(whole, &flow, &polynomials, found)?;
-    let provenance = Provenance { plan: &whole.plan, flow: &flow, polynomials: &polynomials };
-    let accesses = Accesses::new(&provenance, found);
-    let counted = Counted::new(&flow, found, &accesses, &worst.origin).ok()?;
+    let count = Count::of(whole, flow, polynomials, found)?;
+    let accesses = Accesses::new(provenance, found);
+    let counted = Counted::new(flow, found, &accesses, &worst.origin).ok()?;
     let &[(latch, after)] = &found.exits[..] else { return None };
     (counted.test == (latch, found.header) && !flow.cfg.reach([after], |_| false).contains(&latch)).then_some(())?;
     whole.require_lasting_arguments().ok()?;
 
     // Where threads work together inside the loop, all that they may hand each other stays in order.
     let is_tied = require_free(whole, found.blocks.iter().copied(), Change::Wait).is_err();
-    let mut groups = groups(&flow, &accesses, &counted, whole);
+    let mut groups = groups(flow, &accesses, &counted, whole);
     groups.iter_mut().for_each(|group| group.ordered |= is_tied);
     let counted = counted.handing_on(after);
-    let addresses = Addresses::new(whole, &flow, found.header)?;
-    let trip = Trip::new(&flow, &counted, groups, |trip| addresses.points(trip), &whole.origin).ok()?;
+    let addresses = Addresses::new(whole, flow, found.header)?;
+    let trip = Trip::new(flow, &counted, groups, |trip| addresses.points(trip), &whole.origin).ok()?;
     let lead = &flow.cfg.reach_back([found.header], |_| false) - &found.blocks;
     let fields = trip.record.iter().copied().chain(trip.reductions.iter().map(|reduction| reduction.reg));
     let record = State::of_registers(&Flow::new(&trip.free), fields);
-    let lifted = Lifted { flow: &flow, counted: &counted, trip: &trip, count, lead, record, after };
-    (lifted.can_go_first(&provenance, is_tied) && lifted.pays(whole, context)?)
+    let lifted = Lifted { flow, counted: &counted, trip: &trip, count, lead, record, after };
+    (lifted.can_go_first(provenance, is_tied) && lifted.pays(whole, context)?)
         .then(|| lifted.write(whole.clone()).ok())?
 }
 
@@ -85,7 +83,7 @@ impl Lifted<'_> {
     /// Whether the free parts may run before all else, and the way to the loop be taken again by each of them.
     fn can_go_first(&self, provenance: &Provenance, is_tied: bool) -> bool {
         let flow = self.flow;
-        let lead = || self.lead.iter().flat_map(|&block| flow.insts_of(block));
+        let lead = || flow.insts_in(&self.lead);
         let repeats = |inst: &Inst| {
             let is_plain = matches!(inst.effect(), Effect::Pure | Effect::Carry | Effect::Load | Effect::Store)
                 || (inst.effect() == Effect::Barrier && !inst.has_result());
@@ -128,7 +126,7 @@ impl Lifted<'_> {
     fn pays(&self, kernel: &Kernel, context: &Context) -> Option<bool> {
         let cost =
             |point: Point| kernel.counts[point.block.index()].warps as f64 * f64::from(weight(self.flow.inst(point)));
-        let points = || self.found().blocks.iter().flat_map(|&block| self.flow.insts_of(block)).map(|(point, _)| point);
+        let points = || self.flow.insts_in(&self.found().blocks).map(|(point, _)| point);
         let (all, free): (f64, f64) =
             (points().map(cost).sum(), points().filter(|it| self.trip.shared_out.contains(it)).map(cost).sum());
         let header = &kernel.counts[self.found().header.index()];
